@@ -1,0 +1,40 @@
+# Everything runs in .venv, which is made from nothing but Python and pip.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo lab test lint test-oldest
+
+demo: $(VENV)/with-lab
+	$(BIN)/python scripts/demo.py
+
+lab: $(VENV)/with-lab
+	$(BIN)/jupyter lab notebooks/00_tour.ipynb
+
+test: $(VENV)/with-dev
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+lint: $(VENV)/with-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy --strict
+	$(BIN)/lint-imports
+
+# The tests on the lowest version of each dependency that pyproject.toml allows.
+test-oldest:
+	$(PYTHON) -m venv --clear .venv-oldest
+	.venv-oldest/bin/pip install --quiet uv
+	.venv-oldest/bin/uv pip install --quiet --python .venv-oldest --resolution lowest-direct \
+		--editable '.[lab,dev]'
+	.venv-oldest/bin/pytest --numprocesses 2 --dist loadfile
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/with-lab: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[lab]'
+	touch $@
+
+$(VENV)/with-dev: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[lab,dev]'
+	touch $@ $(VENV)/with-lab

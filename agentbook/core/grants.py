@@ -1,0 +1,43 @@
+"""Entries of a tool list, such as `Read` and `Task(reader, writer)`."""
+
+import re
+from dataclasses import dataclass
+
+from agentbook.core.errors import UsageError
+
+DEFAULT_TOOLS = ("Read", "Glob", "Grep")
+DELEGATION_TOOLS = ("Task", "TaskOutput", "TaskStop", "spawn_agents")
+
+_SPELLINGS = {name.lower(): name for name in DEFAULT_TOOLS + DELEGATION_TOOLS} | {"agent": "Task"}
+_ENTRY = re.compile(r"([^()]+?)\s*(?:\((.*)\))?", re.DOTALL)
+
+
+@dataclass(frozen=True, slots=True)
+class Grant:
+    name: str
+    scope: tuple[str, ...] | None = None
+    """What stood in parentheses, or None where there were none."""
+
+
+def parse_grant(entry: str) -> Grant:
+    match = _ENTRY.fullmatch(entry.strip())
+    if not match:
+        raise UsageError(
+            f"Cannot read the tool {entry!r}. Write a name, like Read, or Task(reader, writer)."
+        )
+    name = tool_name(match[1])
+    if match[2] is None:
+        return Grant(name)
+    return Grant(name, tuple(part.strip() for part in match[2].split(",") if part.strip()))
+
+
+def tool_name(spelling: str) -> str:
+    return _SPELLINGS.get(spelling.lower(), spelling)
+
+
+def split_tools(text: str) -> list[str]:
+    """Split at the commas outside parentheses, or at the spaces where there is no such comma."""
+    text = re.sub(r"\s+\(", "(", text.strip().removeprefix("[").removesuffix("]"))
+    by_comma = "," in re.sub(r"\([^()]*\)", "", text)
+    entries = re.findall(r"(?:\([^()]*\)|[^,])+" if by_comma else r"(?:\([^()]*\)|\S)+", text)
+    return list(dict.fromkeys(filter(None, (entry.strip().strip("'\"") for entry in entries))))

@@ -1,0 +1,57 @@
+"""Conversation history: an immutable chain, so that a fork is a pointer."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Json = dict[str, Any]
+"""A message or a content block in the API's shape. Blocks of unknown type are kept whole."""
+
+THINKING = ("thinking", "redacted_thinking")
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class History:
+    last: Json | None = None
+    earlier: "History | None" = field(default=None, repr=False)
+    length: int = 0
+
+    def add(self, role: Literal["user", "assistant"], blocks: Sequence[Json]) -> "History":
+        """The history with one more message, less the blank parts that the API would reject."""
+        kept = [block for block in blocks if block["type"] != "text" or block["text"].strip()]
+        if all(block["type"] in THINKING for block in kept):
+            return self
+        return History({"role": role, "content": kept}, self, self.length + 1)
+
+    def messages(self) -> list[Json]:
+        found = []
+        link: History | None = self
+        while link and link.last:
+            found.append(link.last)
+            link = link.earlier
+        return found[::-1]
+
+    def without_thinking(self) -> "History":
+        history = History()
+        for message in self.messages():
+            blocks = [block for block in message["content"] if block["type"] not in THINKING]
+            history = history.add(message["role"], blocks)
+        return history
+
+
+def text_block(text: str) -> Json:
+    return {"type": "text", "text": text}
+
+
+def reminder(text: str) -> str:
+    """Words of the runtime's own in a user message, marked so that they are not the user's."""
+    return f"<system-reminder>\n{text}\n</system-reminder>"
+
+
+def text_of(blocks: Iterable[Json]) -> str:
+    # No separator: the API splits a sentence into blocks wherever a citation starts.
+    return "".join(block["text"] for block in blocks if block["type"] == "text").strip()
+
+
+def calls_in(blocks: Iterable[Json]) -> list[Json]:
+    return [block for block in blocks if block["type"] == "tool_use"]

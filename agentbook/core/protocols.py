@@ -1,0 +1,79 @@
+"""What the runtime needs from a model, from a tool and from the place where it runs."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from agentbook.core.messages import Json
+from agentbook.core.usage import Usage
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    system: str
+    tools: list[Json]
+    messages: list[Json]
+    max_tokens: int
+    effort: str | None
+    idle: float
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    content: list[Json]
+    stop_reason: str
+    refusal_category: str | None = None
+
+
+@dataclass(slots=True)
+class Meter:
+    """What a request has used so far. A stream that breaks or is cancelled is still billed."""
+
+    usage: Usage = field(default_factory=Usage)
+    cost: float | None = 0.0
+
+
+class ModelError(Exception):
+    """A request that failed, with one line on its cause and its mend."""
+
+    def __init__(self, message: str, *, retries: float = 0, wait: float | None = None) -> None:
+        super().__init__(message)
+        self.retries = retries
+        """How many further tries could help: none, a few, or `math.inf`."""
+        self.wait = wait
+        """The seconds that the server asked for."""
+
+
+class StaleThinkingError(ModelError):
+    """The server no longer accepts the thinking blocks in this history."""
+
+
+class Model(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def priced(self) -> bool: ...
+
+    async def respond(self, request: Request, meter: Meter) -> Reply: ...
+
+
+class ToolError(Exception):
+    """A call that could not be served. The message goes back to the model as an error result."""
+
+
+@dataclass(frozen=True, slots=True)
+class Tool:
+    name: str
+    description: str
+    input_schema: Json
+    run: Callable[[Json], str] | Callable[[Json], Awaitable[str]]
+    """A plain function runs in a thread, and a coroutine function on the caller's event loop."""
+
+
+class Host(Protocol):
+    """The notebook or the script that a book lives in."""
+
+    def variables(self) -> Mapping[str, Any]: ...
+
+    def warn(self, message: str) -> None: ...

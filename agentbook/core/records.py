@@ -1,0 +1,175 @@
+"""What a run's events add up to."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from graphlib import TopologicalSorter
+from itertools import groupby
+from operator import attrgetter
+from typing import Any
+
+from agentbook.core import events
+from agentbook.core.errors import shorten
+from agentbook.core.events import Status
+from agentbook.core.findings import Finding, findings_in
+from agentbook.core.usage import Usage, total_cost
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class TaskRecord:
+    """One agent's work on one task, as it stood when the record was taken."""
+
+    key: str
+    id: str
+    agent: str
+    description: str
+    asked: float
+    parent: "TaskRecord | None" = None
+    background: bool = False
+    inherits: tuple[str, ...] = ()
+    inputs: tuple[str, ...] = ()
+    system: str = ""
+    prompt: str = ""
+    tools: tuple[str, ...] = ()
+    status: Status = "queued"
+    started: float | None = None
+    finished: float | None = None
+    text: str = ""
+    output: Any = None
+    error: str | None = None
+    scripted: bool = False
+    asked_in: int = 0
+    """Which of the parent's responses asked for this task. In a plan, its generation."""
+    collected_in: int | None = None
+    """Which of the parent's responses was the first to see the result."""
+    retrying: events.Retrying | None = None
+    responses: list[events.Responded] = field(default_factory=list)
+    requests: list[events.Requested] = field(default_factory=list)
+    calls: list[events.Called] = field(default_factory=list)
+    children: list["TaskRecord"] = field(default_factory=list)
+
+    @property
+    def usage(self) -> Usage:
+        """Its own tokens, without its subagents'."""
+        return sum((request.usage for request in self.requests), Usage())
+
+    @property
+    def cost(self) -> float | None:
+        """Its own dollars, or None where the model's price is unknown."""
+        return total_cost(request.cost for request in self.requests)
+
+    @property
+    def findings(self) -> list[Finding]:
+        found = findings_in(self.output)
+        return [finding.model_copy(update={"agent": self.agent}) for finding in found]
+
+    @property
+    def stages(self) -> list[list["TaskRecord"]]:
+        asked_in = attrgetter("asked_in")
+        return [list(group) for _, group in groupby(sorted(self.children, key=asked_in), asked_in)]
+
+    def __repr__(self) -> str:
+        return f"<Task {self.id} {self.agent}: {self.status}, {shorten(self.prompt, 40)!r}>"
+
+
+@dataclass(slots=True, eq=False)
+class RunRecord:
+    top: TaskRecord
+    tasks: list[TaskRecord]
+    """Every subagent's task, in the order asked."""
+    notes: list[tuple[TaskRecord, events.Noted]]
+    is_plan: bool
+
+    @property
+    def everyone(self) -> list[TaskRecord]:
+        return [self.top, *self.tasks]
+
+    @property
+    def status(self) -> Status:
+        if self.top.status == "done" and any(note.kind == "limit" for _, note in self.notes):
+            return "limited"
+        return self.top.status
+
+    @property
+    def usage(self) -> Usage:
+        return sum((task.usage for task in self.everyone), Usage())
+
+    @property
+    def cost(self) -> float | None:
+        return total_cost(task.cost for task in self.everyone)
+
+    @property
+    def models(self) -> list[str]:
+        used = (request.model for task in self.everyone for request in task.requests)
+        return list(dict.fromkeys(used))
+
+    @property
+    def findings(self) -> list[Finding]:
+        """Each finding once. One that was passed on is credited to the agent that had it first."""
+        first: dict[Finding, tuple[TaskRecord, Finding]] = {}
+        for task in sorted(self.everyone, key=lambda task: task.finished or 0):
+            for finding in task.findings:
+                first.setdefault(finding.model_copy(update={"agent": None}), (task, finding))
+        # In the order asked, which does not depend on who happened to finish first.
+        position = {task: index for index, task in enumerate(self.everyone)}
+        return [found for _, found in sorted(first.values(), key=lambda pair: position[pair[0]])]
+
+
+def record_of(log: Iterable[events.Event]) -> RunRecord:
+    tasks: dict[str, TaskRecord] = {}
+    notes = []
+    is_plan = False
+    for event in log:
+        if isinstance(event, events.Asked):
+            tasks[event.task] = _new_task(event, tasks.get(event.parent or ""))
+            is_plan |= event.agent is None
+        elif isinstance(event, events.Noted):
+            notes.append((tasks[event.task], event))
+        else:
+            _apply(event, tasks[event.task])
+    top, *rest = tasks.values()
+    if is_plan:
+        order = TopologicalSorter({task.key: task.inputs for task in top.children})
+        for task in (tasks[key] for key in order.static_order()):
+            task.asked_in = max((tasks[key].asked_in + 1 for key in task.inputs), default=0)
+    return RunRecord(top, rest, notes, is_plan)
+
+
+def _new_task(event: events.Asked, parent: TaskRecord | None) -> TaskRecord:
+    task = TaskRecord(
+        key=event.task,
+        id=event.id,
+        agent=event.agent or "plan",
+        description=event.description,
+        asked=event.at,
+        parent=parent,
+        background=event.background,
+        inherits=event.inherits,
+        inputs=event.inputs,
+    )
+    if parent:
+        task.asked_in = len(parent.responses) - 1
+        parent.children.append(task)
+    return task
+
+
+def _apply(event: events.Event, task: TaskRecord) -> None:
+    match event:
+        case events.Briefed():
+            task.system, task.prompt, task.tools = event.system, event.prompt, event.tools
+        case events.Started():
+            task.status, task.started = "running", event.at
+        case events.Requested():
+            task.requests.append(event)
+            task.retrying = None
+        case events.Retrying():
+            task.retrying = event
+        case events.Responded():
+            task.responses.append(event)
+        case events.Called():
+            task.calls.append(event)
+        case events.Collected() if task.parent:
+            task.collected_in = len(task.parent.responses)
+        case events.Ended(outcome=outcome):
+            task.status, task.text, task.output = outcome.status, outcome.text, outcome.output
+            task.error, task.scripted = outcome.error, outcome.scripted
+            task.finished, task.retrying = event.at, None

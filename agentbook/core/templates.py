@@ -1,0 +1,73 @@
+"""`{{name}}` and `{{name.attribute}}` in a prompt."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import is_dataclass
+from typing import Any
+
+from pydantic import BaseModel
+
+from agentbook.core.errors import UsageError, unknown
+from agentbook.core.schemas import to_json
+
+LONGEST_VALUE = 200_000
+"""Characters in one inserted value: about 50,000 tokens."""
+
+_REFERENCE = re.compile(r"\{\{\s*(\w[\w-]*(?:\.\w+)*)\s*\}\}")
+
+
+def references(template: str) -> list[str]:
+    return list(dict.fromkeys(_REFERENCE.findall(template)))
+
+
+def fill(template: str, text_for: Callable[[str], str]) -> str:
+    """Replace each reference once. Braces in the inserted text stay as they are."""
+    return _REFERENCE.sub(lambda match: text_for(match[1]), template)
+
+
+def look_up(reference: str, values: Mapping[str, Any]) -> str:
+    """The text for a reference such as `run.output.title`."""
+    name, *attributes = reference.split(".")
+    if name not in values:
+        public = (known for known in values if not known.startswith("_"))
+        mend = "Define it first, or keep the braces as typed with --raw."
+        raise UsageError(f"{{{{{reference}}}}}: {unknown('name', name, public, mend)}")
+    value = values[name]
+    for attribute in attributes:
+        if isinstance(value, Mapping) and attribute in value:
+            value = value[attribute]
+        elif hasattr(value, attribute):
+            value = getattr(value, attribute)
+        else:
+            names = map(str, value if isinstance(value, Mapping) else dir(value))
+            public = (known for known in names if not known.startswith("_"))
+            raise UsageError(f"{{{{{reference}}}}}: {unknown('attribute', attribute, public)}")
+    text = None if _has_too_many_items(value) else as_text(value)
+    if text is None or len(text) > LONGEST_VALUE:
+        raise UsageError(
+            f"{{{{{reference}}}}} is longer than {LONGEST_VALUE:,} characters. "
+            "Insert a part of it, or save it in the workspace for the agent to read."
+        )
+    return text
+
+
+def as_text(value: Any) -> str:
+    """A value in full, as a model should read it."""
+    if hasattr(type(value), "_as_prompt"):
+        return str(value._as_prompt())
+    if hasattr(value, "to_csv"):
+        return str(value.to_csv(lineterminator="\n"))
+    if hasattr(value, "write_csv"):
+        return str(value.write_csv())
+    if isinstance(value, set | frozenset):
+        return to_json(sorted(value, key=str))
+    is_data = isinstance(value, BaseModel | dict | list | tuple) or is_dataclass(value)
+    return to_json(value) if is_data or hasattr(value, "tolist") else str(value)
+
+
+def _has_too_many_items(value: Any) -> bool:
+    """Each item takes a character at least, so a huge table is refused without writing it out."""
+    count = (
+        len(value) if isinstance(value, list | tuple | dict | set) else getattr(value, "size", 0)
+    )
+    return isinstance(count, int) and count > LONGEST_VALUE
