@@ -1,0 +1,133 @@
+"""Claude Code's agent files: YAML front matter, then the system prompt."""
+
+import re
+import textwrap
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from agentbook.core.definitions import AgentDefinition, field_name
+from agentbook.core.errors import UsageError, closest
+
+LARGEST_FILE = 2**20
+
+_FENCE = re.compile(r"-{3,}\s*")
+_ANY_TOOL = re.compile(r"^(tools\s*:)\s*(?:\*|'\*'|\"\*\")\s*$", re.MULTILINE | re.IGNORECASE)
+_KEY = re.compile(r"([A-Za-z][\w-]*)\s*:")
+# Claude Code's further keys. They end an unquoted description, and nothing here acts on them.
+_IGNORED_KEYS = frozenset(
+    "auto_compact_window color experimental hooks initial_prompt isolation mcp_servers memory "
+    "omit_claude_md permission_mode skills".split()
+)
+
+
+class NoFrontMatterError(UsageError):
+    pass
+
+
+def has_front_matter(text: str) -> bool:
+    return bool(_FENCE.fullmatch(text.lstrip("\ufeff").lstrip().partition("\n")[0]))
+
+
+def read_agent_file(path: Path, warn: Callable[[str], None]) -> AgentDefinition:
+    try:
+        if path.stat().st_size > LARGEST_FILE:
+            raise UsageError(f"{path} is larger than 1 MB, which no agent file is.")
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise UsageError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except OSError as error:
+        raise UsageError(f"{path} cannot be read: {error.strerror}.") from None
+    if not has_front_matter(text):
+        raise NoFrontMatterError(
+            f"{path} has no front matter. Start it with ---, name and description."
+        )
+    try:
+        fields = parse_agent_text(text, lambda message: warn(f"{path}: {message}"))
+        if "name" not in fields:
+            raise UsageError("missing name. Add `name:` to the front matter.")
+        return AgentDefinition(**fields)
+    except UsageError as error:
+        raise UsageError(f"{path}: {error}") from None
+
+
+def parse_agent_text(text: str, warn: Callable[[str], None]) -> dict[str, Any]:
+    """A definition's fields, from a text with or without front matter."""
+    text = textwrap.dedent(text.lstrip("\ufeff").replace("\r\n", "\n"))
+    if not has_front_matter(text):
+        return {"prompt": text}
+    lines = text.split("\n")
+    opening = next(index for index, line in enumerate(lines) if line.strip())
+    closing = next(
+        (index for index in range(opening + 1, len(lines)) if _FENCE.fullmatch(lines[index])), None
+    )
+    if closing is None:
+        raise UsageError("The front matter is not closed. End it with a line of three dashes.")
+    header = _load([""] * (opening + 1) + lines[opening + 1 : closing])
+    fields: dict[str, Any] = {}
+    for key, value in header.items():
+        name = field_name(str(key))
+        if name in AgentDefinition.model_fields:
+            fields[name] = value
+        elif name not in _IGNORED_KEYS and (
+            guess := closest(name, AgentDefinition.model_fields, 0.8)
+        ):
+            warn(f"The key {key!r} is ignored. Did you mean {guess!r}?")
+    return fields | {"prompt": "\n".join(lines[closing + 1 :])}
+
+
+def _load(lines: list[str]) -> dict[Any, Any]:
+    """The header's keys. `lines` is padded, so that YAML counts lines as an editor does."""
+    import yaml
+
+    rest, description = _lift_description(lines)
+    try:
+        header = _yaml(lines)
+    except yaml.YAMLError:
+        try:
+            header = _yaml(rest) | ({"description": description} if description else {})
+        except yaml.YAMLError as error:
+            mark = getattr(error, "context_mark", None) or getattr(error, "problem_mark", None)
+            place = f" at line {mark.line + 1}" if mark else ""
+            problem = getattr(error, "problem", None) or "a character that YAML forbids"
+            raise UsageError(
+                f"The front matter is not valid YAML{place}: {problem}. Mend that line."
+            ) from None
+    # YAML would end an unquoted description at " #", and read "yes" as a boolean.
+    if description and "\n" not in description and description[0] not in "\"'>|":
+        header["description"] = description
+    return header
+
+
+def _yaml(lines: list[str]) -> dict[Any, Any]:
+    import yaml
+
+    text = _ANY_TOOL.sub(r"\1", "\n".join(lines))
+    try:
+        if any(isinstance(token, yaml.AliasToken) for token in yaml.scan(text)):
+            # A few lines of aliases can stand for gigabytes.
+            raise yaml.MarkedYAMLError(
+                problem="an alias (*name), which must be written out or quoted"
+            )
+        header = yaml.safe_load(text) or {}
+    except (ValueError, RecursionError) as error:
+        raise yaml.MarkedYAMLError(problem=str(error)) from None
+    if not isinstance(header, dict):
+        raise UsageError("The front matter holds no keys. Write lines such as `description: …`.")
+    return header
+
+
+def _lift_description(lines: list[str]) -> tuple[list[str], str]:
+    """Take the description out as raw text. It is what makes 7% of public files invalid YAML."""
+    keys = {
+        index: field_name(match[1])
+        for index, line in enumerate(lines)
+        if (match := _KEY.match(line))
+    }
+    start = next((index for index, key in keys.items() if key == "description"), None)
+    if start is None:
+        return lines, ""
+    known = _IGNORED_KEYS | set(AgentDefinition.model_fields)
+    end = next((index for index, key in keys.items() if index > start and key in known), len(lines))
+    description = "\n".join(lines[start:end]).partition(":")[2].strip()
+    return lines[:start] + [""] * (end - start) + lines[end:], description

@@ -1,0 +1,71 @@
+"""Model aliases and list prices, as of December 2026. A book can override both."""
+
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from agentbook.core.usage import Usage
+
+OFFLINE = "offline"
+
+ALIASES = {
+    "sonnet": "claude-sonnet-5-6",
+    "opus": "claude-opus-5-6",
+    "haiku": "claude-haiku-5-5",
+    "fable": "claude-fable-5-2",
+}
+
+
+class Price(NamedTuple):
+    """Dollars for a million tokens."""
+
+    input: float
+    output: float
+    cache_read: float
+    long_prompt_factor: float = 1
+
+
+CACHE_WRITE_FACTOR = 1.25
+LONG_PROMPT_TOKENS = 100_000
+US_ONLY_FACTOR = 1.1
+
+PRICES = {
+    "claude-opus-5-6": Price(4, 20, 0.20),
+    "claude-opus-5-5": Price(4, 20, 0.20),
+    "claude-opus-5": Price(5, 25, 0.50),
+    "claude-opus-4-8": Price(5, 25, 0.50),
+    "claude-opus-4-7": Price(5, 25, 0.50),
+    "claude-opus-4-6": Price(5, 25, 0.50),
+    "claude-opus-4-5": Price(5, 25, 0.50),
+    "claude-sonnet-5-6": Price(2, 10, 0.10),
+    "claude-sonnet-5-5": Price(2, 10, 0.10),
+    "claude-sonnet-5": Price(2, 10, 0.20),
+    "claude-sonnet-4-6": Price(3, 15, 0.30),
+    "claude-haiku-5-5": Price(0.10, 0.50, 0.01, long_prompt_factor=5),
+    "claude-haiku-4-5": Price(1, 5, 0.10),
+    "claude-fable-5-2": Price(8, 40, 0.20),
+    "claude-fable-5-1": Price(10, 50, 0.25),
+    "claude-fable-5": Price(10, 50, 1),
+    "claude-mythos-5-2": Price(8, 40, 0.20),
+    "claude-mythos-5-1": Price(10, 50, 0.25),
+    "claude-mythos-5": Price(10, 50, 1),
+}
+
+# Clouds add a prefix and a version to an id, and a snapshot adds a date.
+_DECORATION = re.compile(r"^.*anthropic\.|([-@]\d{8})?(-v\d+(:\d+)?)?$")
+
+
+def price_of(model: str, overrides: Mapping[str, Price]) -> Price | None:
+    plain = _DECORATION.sub("", model)
+    return overrides.get(model) or overrides.get(plain) or PRICES.get(plain)
+
+
+def cost_of(usage: Usage, price: Price, region: str | None) -> float:
+    dollars = (
+        (usage.input_tokens + usage.cache_write_tokens * CACHE_WRITE_FACTOR) * price.input
+        + usage.cache_read_tokens * price.cache_read
+        + usage.output_tokens * price.output
+    ) / 1e6
+    if usage.total_tokens - usage.output_tokens > LONG_PROMPT_TOKENS:
+        dollars *= price.long_prompt_factor
+    return dollars * US_ONLY_FACTOR if region == "us" else dollars

@@ -1,0 +1,101 @@
+"""Which model serves a name."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import NonNegativeFloat, field_validator
+
+from agentbook.core.checked import Checked
+from agentbook.core.errors import UsageError, unknown
+from agentbook.core.protocols import Model
+from agentbook.models import catalog
+from agentbook.models.catalog import OFFLINE, Price
+from agentbook.models.connection import Connections, check_base_url, check_client, has_credentials
+
+DEFAULT_PACE = 0.3
+BEDROCK_PREFIX = "global.anthropic."
+
+
+class ModelOptions(Checked):
+    model: str | None
+    base_url: str | None
+    client: Any
+    aliases: Mapping[str, str]
+    prices: Mapping[str, tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat]]
+    pace: NonNegativeFloat
+
+    @field_validator("base_url")
+    @classmethod
+    def _check_base_url(cls, base_url: str | None) -> str | None:
+        if base_url is None:
+            return None
+        check_base_url(base_url)
+        # Local servers advertise their URL with this ending, and the SDK adds it again.
+        return base_url.rstrip("/").removesuffix("/v1")
+
+    @field_validator("client")
+    @classmethod
+    def _check_client(cls, client: Any) -> Any:
+        if client is not None:
+            check_client(client)
+        return client
+
+    @property
+    def has_own_server(self) -> bool:
+        return bool(self.base_url or self.client or os.environ.get("ANTHROPIC_BASE_URL"))
+
+    def default(self) -> str:
+        if chosen := self.model or os.environ.get("AGENTBOOK_MODEL"):
+            return chosen
+        return "sonnet" if self.has_own_server or has_credentials() else OFFLINE
+
+    def full_name(self, name: str) -> str:
+        """The id for an alias. Only a server of the user's own can know names that we do not."""
+        aliases = {OFFLINE: OFFLINE} | catalog.ALIASES | dict(self.aliases)
+        if known := aliases.get(name) or aliases.get(name.lower()):
+            return known
+        if "claude-" in name or self.has_own_server:
+            return name
+        raise UsageError(
+            unknown("model", name, aliases, "A full id, such as claude-opus-5-5, works too.")
+        )
+
+
+class ModelChoice:
+    """The models of one run. Making one may import anthropic, so keep that off the loop thread."""
+
+    def __init__(self, options: ModelOptions, connections: Connections) -> None:
+        self._options = options
+        self._connections = connections
+        self._models: dict[str, Model] = {}
+        self.default = options.default()
+        is_alias = self.default.lower() in catalog.ALIASES or self.default in options.aliases
+        self._serves_every_agent = not is_alias and "claude" not in self.default
+
+    def __call__(self, name: str) -> Model:
+        if name not in self._models:
+            chosen = self.default if self._serves_every_agent else name
+            self._models[name] = self._make(self._options.full_name(chosen))
+        return self._models[name]
+
+    def _make(self, name: str) -> Model:
+        options = self._options
+        if name == OFFLINE:
+            from agentbook.models.offline.model import Offline
+
+            return Offline(options.pace)
+        import anthropic
+
+        from agentbook.models.claude import Claude
+
+        if options.client:
+            client = options.client.with_options(max_retries=0)
+        else:
+            client = self._connections.client(options.base_url)
+        if isinstance(client, anthropic.AsyncAnthropicBedrock) and name.startswith("claude-"):
+            name = BEDROCK_PREFIX + name
+        prices = {
+            options.full_name(model): Price(*rates) for model, rates in options.prices.items()
+        }
+        return Claude(name, catalog.price_of(name, prices), client)

@@ -1,0 +1,75 @@
+"""The user's own Python functions as tools."""
+
+import inspect
+import re
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from pydantic import Field, PydanticUserError, create_model
+from pydantic.fields import FieldInfo
+
+from agentbook.core.errors import UsageError
+from agentbook.core.inputs import ToolInput, input_schema, parse_input
+from agentbook.core.messages import Json
+from agentbook.core.protocols import Tool
+from agentbook.core.templates import as_text
+from agentbook.tools.output import cut_text
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+registered: dict[str, Callable[..., Any]] = {}
+
+
+def tool(function: Function) -> Function:
+    """Let any agent list this function by name, wherever it is defined.
+
+    The schema comes from its type hints, and the description from its docstring.
+    """
+    function_tool(function.__name__, function)
+    registered[function.__name__] = function
+    return function
+
+
+def function_tool(name: str, function: Callable[..., Any]) -> Tool:
+    if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
+        raise UsageError(f"{name!r} cannot name a tool. Use up to 64 ASCII letters, digits and _.")
+    try:
+        signature = inspect.signature(function, eval_str=True)
+        kind = _input_model(signature)
+        schema = input_schema(kind)
+    except (PydanticUserError, NameError, ValueError) as error:
+        cause = str(error).split(". ")[0].splitlines()[0]
+        raise UsageError(
+            f"{name} cannot be a tool ({cause}). Give its parameters types that JSON can hold."
+        ) from None
+
+    def call(given: Json) -> Any:
+        parsed = parse_input(kind, given)
+        bound = signature.bind_partial()
+        for field in parsed.model_fields_set:
+            bound.arguments[str(kind.model_fields[field].alias)] = getattr(parsed, field)
+        bound.apply_defaults()
+        return function(*bound.args, **bound.kwargs)
+
+    def run_in_thread(given: Json) -> str:
+        return cut_text(as_text(call(given)))
+
+    async def run_on_loop(given: Json) -> str:
+        return cut_text(as_text(await call(given)))
+
+    run = run_on_loop if inspect.iscoroutinefunction(function) else run_in_thread
+    return Tool(name, inspect.getdoc(function) or name.replace("_", " "), schema, run)
+
+
+def _input_model(signature: inspect.Signature) -> type[ToolInput]:
+    fields: dict[str, Any] = {}
+    for index, parameter in enumerate(signature.parameters.values()):
+        if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+            continue
+        annotation = Any if parameter.annotation is parameter.empty else parameter.annotation
+        if isinstance(parameter.default, FieldInfo):
+            raise ValueError(f"{parameter.name} needs its Field() inside Annotated[…]")
+        default = ... if parameter.default is parameter.empty else parameter.default
+        # Aliases let a parameter have a name that BaseModel has taken, such as `json` or `copy`.
+        fields[f"field_{index}"] = (annotation, Field(default, alias=parameter.name))
+    return create_model("Input", __base__=ToolInput, **fields)
