@@ -1,0 +1,1 @@
+"""Pure functions from a run's record to what can be said about it."""

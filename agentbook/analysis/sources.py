@@ -1,0 +1,108 @@
+"""Finding the sources that a text cites, and those that a tool returned."""
+
+import json
+import re
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+from agentbook.core import events
+from agentbook.core.grants import DELEGATION_TOOLS
+
+# Without a line number, only these endings tell a file from a name such as `asyncio.sleep`.
+_SUFFIXES = "md|txt|rst|pdf|docx?|html?|[ct]sv|json|ya?ml|toml|ipynb|pyi?|tsx?|java|cpp|rs|sql|tex"
+_URL = re.compile(r"https?://(?:[^\s<>\"'`()\[\]]|\([^\s()]*\))+(?<![.,;:!?*])")
+_PATH = r"(?<![\w./-])(?:[\w.-]+/)*[\w-][\w.-]*"
+_PLACE = (
+    r"`?(?:(?::|#L|,? \(?lines? )(?P<line>\d+)(?:[-–]L?(?P<last>\d+))?)?"
+    r"(?:,? \(?(?:pp?\.|page) ?(?P<page>\d+))?"
+)
+_RECORD = re.compile(r'\{\s*"(?:claim|document|source_url)"')
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    document: str
+    """A path or a URL."""
+    line: int | None = None
+    page: int | None = None
+
+    def __str__(self) -> str:
+        line = "" if self.line is None else f":{self.line}"
+        return self.document + line + ("" if self.page is None else f", p. {self.page}")
+
+    def is_in(self, other: "Source") -> bool:
+        """Whether `other` names this place, or a place within it."""
+        short, long = sorted((self.document, other.document), key=len)
+        same_document = long == short or long.endswith(f"/{short}")
+        same_page = self.page is None or other.page is None or self.page == other.page
+        return same_document and self.line in (None, other.line) and same_page
+
+
+class SourceReader:
+    def __init__(self, documents: Collection[str] = ()) -> None:
+        """`documents` are known names. Without them, a name with spaces could not be told."""
+        known = [
+            re.escape(name) for name in sorted(documents, key=len, reverse=True) if " " in name
+        ]
+        names = [
+            *known,
+            rf"{_PATH}\.(?:{_SUFFIXES})\b(?![(.]\w|\()",
+            rf"{_PATH}\.[A-Za-z]\w{{0,4}}(?=:\d)",
+        ]
+        self._cited = re.compile(f"(?P<document>{'|'.join(names)}){_PLACE}")
+
+    def cited_in(self, text: str) -> list[Source]:
+        found: list[Source] = []
+        for record, written in list(_records(text)):
+            found += record
+            text = text.replace(written, "")
+        found += [Source(url.rstrip("/")) for url in _URL.findall(text)]
+        # What stands inside a quotation is the source's own text, and cites nothing.
+        bare = re.sub(r"“[^\n]*”|`` [^\n]* ``", "", _URL.sub("", text))
+        for match in self._cited.finditer(bare):
+            line, page = (int(match[name]) if match[name] else None for name in ("line", "page"))
+            found.append(Source(match["document"].removeprefix("./"), line, page))
+        return list(dict.fromkeys(found))
+
+
+def returned_by(call: events.Called) -> Iterator[Source]:
+    """Every place whose text, or whose name, a tool's result held."""
+    if call.is_error or call.name in DELEGATION_TOOLS:
+        return
+    yield from (Source(url.rstrip("/")) for url in _URL.findall(call.result))
+    if call.name == "Read" and (numbers := re.findall(r"^ *(\d+)\t", call.result, re.MULTILINE)):
+        document = str(call.input["file_path"]).removeprefix("./")
+        yield from (Source(document, int(number)) for number in numbers)
+    elif call.name == "Grep" and call.input.get("output_mode") == "content":
+        matched = set(re.findall(r"^([^:\n]+):\d+:", call.result, re.MULTILINE))
+        for document in sorted(name for name in matched if not re.search(r"\.\w+-\d+-", name)):
+            numbers = re.findall(rf"^{re.escape(document)}[:-](\d+)[:-]", call.result, re.MULTILINE)
+            yield from (Source(document, int(number)) for number in numbers)
+    elif call.name in ("Read", "Glob", "Grep"):
+        lines = (
+            line
+            for line in call.result.splitlines()
+            if not line.endswith((".]", "found.", "empty."))
+        )
+        yield from (Source(re.sub(r":\d+$", "", line)) for line in lines)
+    else:
+        yield Source(f"{call.name}()")
+        yield from SourceReader().cited_in(call.result)
+
+
+def _records(text: str) -> Iterator[tuple[list[Source], str]]:
+    for start in (match.start() for match in _RECORD.finditer(text)):
+        with suppress(ValueError):
+            record, end = json.JSONDecoder().raw_decode(text, start)
+            line, page = (
+                value if isinstance(value := record.get(name), int) else None
+                for name in ("line", "page")
+            )
+            sources = (
+                [Source(str(record["document"]), line, page)] if record.get("document") else []
+            )
+            sources += (
+                [Source(str(record["source_url"]).rstrip("/"))] if record.get("source_url") else []
+            )
+            yield sources, text[start:end]

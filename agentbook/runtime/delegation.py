@@ -1,0 +1,195 @@
+"""One agent's subagents: starting, resuming, waiting for and stopping them."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from agentbook.core import events
+from agentbook.core.definitions import AgentDefinition
+from agentbook.core.errors import UsageError, shorten, unknown
+from agentbook.core.inputs import parse_input
+from agentbook.core.messages import History, Json, text_block, text_of
+from agentbook.core.protocols import ToolError
+from agentbook.core.results import Result, report
+from agentbook.runtime.briefs import Brief, checked_params
+from agentbook.runtime.delegation_tools import (
+    SpawnAgentsInput,
+    TaskInput,
+    TaskOutputInput,
+    TaskStopInput,
+)
+from agentbook.runtime.memory import Memory, Subagent
+from agentbook.runtime.served import Served, failure
+from agentbook.runtime.tree import agent_id, now
+
+if TYPE_CHECKING:
+    from agentbook.runtime.agent import Agent
+
+
+class LimitError(ToolError):
+    """A task that the run's limits have no room for."""
+
+
+class Delegation:
+    def __init__(self, agent: "Agent") -> None:
+        self._agent = agent
+        self._children: dict[str, Agent] = {}
+        """By id, the newest task of each subagent in this run."""
+        self._uncollected: dict[str, Agent] = {}
+
+    async def serve(self, tool: str, given: Json, index: int) -> Served:
+        if tool == "TaskOutput":
+            return await self._output(parse_input(TaskOutputInput, given))
+        if tool == "TaskStop":
+            return await self._stop(parse_input(TaskStopInput, given).task_id)
+        if tool == "Task":
+            return await self._task(given, index)
+        spawns = parse_input(SpawnAgentsInput, given).agents
+        tasks = [
+            {
+                "subagent_type": spawn.agent_type,
+                "prompt": spawn.prompt,
+                "params": spawn.params,
+                "run_in_background": False,
+            }
+            for spawn in spawns
+        ]
+        served = await asyncio.gather(
+            *(self._task(task, index, item) for item, task in enumerate(tasks))
+        )
+        text = "\n\n".join(f"{number}. {one.text}" for number, one in enumerate(served, 1))
+        results = [one.value for one in served if isinstance(one.value, Result)]
+        return Served(results, text, all(one.is_error for one in served))
+
+    async def collect_remaining(self) -> str:
+        """Wait for the background tasks whose results nobody asked for, and report them."""
+        reports = []
+        for child in list(self._uncollected.values()):
+            await child.ended.wait()
+            reports.append(report(self._collect(child)))
+        if not reports:
+            return ""
+        lead = (
+            "These background tasks have ended. Give your whole answer again, with their results."
+        )
+        return "\n".join(["<task-notification>", lead, *reports, "</task-notification>"])
+
+    def subagents(self) -> dict[str, Subagent]:
+        ids = [*self._agent.brief.memory.subagents, *self._children]
+        return {id: self._subagent(id) for id in ids}
+
+    async def _task(self, given: Json, *position: int) -> Served:
+        try:
+            child = self._start(parse_input(TaskInput, given), position)
+        except (ToolError, UsageError) as error:
+            self._agent.note("limit" if isinstance(error, LimitError) else "refusal", str(error))
+            return failure(str(error))
+        if child.brief.background:
+            self._uncollected[child.key] = child
+            receipt = Result.of(events.Outcome("running"), id=child.id, agent=child.result.agent)
+            return Served.of(receipt)
+        await child.ended.wait()
+        return Served.of(self._collect(child))
+
+    def _start(self, task: TaskInput, position: tuple[int, ...]) -> "Agent":
+        parent, tree = self._agent, self._agent.tree
+        brief = self._brief(task)
+        if parent.depth >= tree.limits.depth:
+            raise LimitError(tree.limits.reached("depth"))
+        if tree.subagents >= tree.limits.agents:
+            raise LimitError(tree.limits.reached("agents"))
+        key = agent_id(parent.id, parent.history.length, *position)
+        inputs = tuple(self._children[id].key for id in task.attach if id in self._children)
+        child = parent.spawn(brief, key, task.resume or key, inputs)
+        self._children[child.id] = child
+        tree.subagents += 1
+        return child
+
+    def _brief(self, task: TaskInput) -> Brief:
+        parent = self._agent
+        earlier = self._ended(task.resume) if task.resume else None
+        definition = self._definition(task.subagent_type, earlier)
+        takes_over = definition.include_message_history and not earlier
+        if not (task.prompt.strip() or task.params is not None or task.attach or takes_over):
+            raise ToolError(
+                f"The prompt is empty, and {definition.name} sees nothing else. Write one."
+            )
+        brief = Brief(
+            definition,
+            task.prompt.strip(),
+            model=parent.brief.model_name,
+            chosen_model=task.model or (earlier.model if earlier else None),
+            description=task.description or shorten(task.prompt, 80),
+            params=None
+            if earlier and task.params is None
+            else checked_params(definition, task.params),
+            attached=[self._ended(id).result for id in dict.fromkeys(task.attach)],
+            denied=parent.kit.denied,
+            parent_prompt=parent.brief.instructions,
+            takes_over=takes_over,
+            background=definition.background
+            if task.run_in_background is None
+            else task.run_in_background,
+        )
+        if earlier:
+            return replace(brief, memory=earlier.memory)
+        return (
+            replace(brief, memory=Memory(_without_open_calls(parent.history)))
+            if takes_over
+            else brief
+        )
+
+    def _definition(self, name: str | None, earlier: Subagent | None) -> AgentDefinition:
+        if earlier and name not in (None, earlier.result.agent):
+            raise ToolError(f"{earlier.result.id} is a {earlier.result.agent}, not a {name}.")
+        name = (earlier.result.agent if earlier else name) or "general-purpose"
+        delegates = self._agent.kit.delegates
+        if name in delegates:
+            return delegates[name]
+        if name in self._agent.tree.kits.agents:
+            raise ToolError(
+                f"Delegating to {name!r} is not allowed. Choose from: {', '.join(delegates)}."
+            )
+        raise ToolError(unknown("agent", name, delegates))
+
+    async def _output(self, asked: TaskOutputInput) -> Served:
+        if not (child := self._children.get(asked.task_id)):
+            return Served.of(self._subagent(asked.task_id).result)
+        if asked.block:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(child.ended.wait(), asked.timeout / 1000)
+        return Served.of(self._collect(child) if child.ended.is_set() else child.result)
+
+    async def _stop(self, id: str) -> Served:
+        if child := self._children.get(id):
+            child.stop("cancelled", "Stopped with TaskStop.")
+            await child.ended.wait()
+        result = self._collect(child) if child else self._subagent(id).result
+        return Served(result, report(result), is_error=False)
+
+    def _collect(self, child: "Agent") -> Result:
+        if self._uncollected.pop(child.key, None) or not child.brief.background:
+            child.emit(events.Collected(child.key, now()))
+        return child.result
+
+    def _subagent(self, id: str) -> Subagent:
+        if child := self._children.get(id):
+            return Subagent(child.memory, child.result, child.brief.chosen_model)
+        earlier = self._agent.brief.memory.subagents
+        if id not in earlier:
+            known = ", ".join([*earlier, *self._children][-10:]) or "none yet"
+            raise ToolError(f"{id!r} is not one of your tasks. Yours are: {known}.")
+        return earlier[id]
+
+    def _ended(self, id: str) -> Subagent:
+        if id in self._children and not self._children[id].ended.is_set():
+            raise ToolError(f"{id} has not ended. Wait for it with TaskOutput first.")
+        return self._subagent(id)
+
+
+def _without_open_calls(history: History) -> History:
+    """The history during a round of calls, with only the words of the response that asked."""
+    if history.last is None or history.earlier is None:
+        return history
+    return history.earlier.add("assistant", [text_block(text_of(history.last["content"]))])

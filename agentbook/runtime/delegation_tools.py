@@ -1,0 +1,106 @@
+"""The delegation tools as a model sees them."""
+
+from collections.abc import Collection
+from typing import Any
+
+from pydantic import Field
+
+from agentbook.core.definitions import AgentDefinition
+from agentbook.core.grants import DELEGATION_TOOLS
+from agentbook.core.inputs import ToolInput, describe
+from agentbook.core.messages import Json
+from agentbook.core.schemas import Schema, to_json
+
+
+class TaskInput(ToolInput):
+    """Hands a task to a subagent and returns its final answer. The subagent sees only the prompt
+    that you write: not this conversation, and not what other subagents found. So give it the goal
+    and every fact that it needs, each with its source. Calls in one response run at the same time.
+    A call that needs another's result belongs in a later response.
+    """
+
+    subagent_type: str | None = Field(None, description="Which agent. Default: general-purpose.")
+    description: str = Field("", description="The task in three to five words.")
+    prompt: str = Field(
+        "", description="The whole task. Optional only for an agent that sees this conversation."
+    )
+    params: Any = Field(None, description="For an agent that takes params.")
+    attach: list[str] = Field(
+        [],
+        description="Ids of your finished tasks. Their results are added to the prompt whole, "
+        "with their sources, so do not retype or summarise them.",
+    )
+    resume: str | None = Field(
+        None,
+        description="An earlier task's id. That subagent goes on with its own history.",
+    )
+    run_in_background: bool | None = Field(
+        None, description="Return the task's id at once. Get its result with TaskOutput."
+    )
+    model: str | None = Field(None, description="Only if asked for: sonnet, opus, haiku or fable.")
+
+
+class TaskOutputInput(ToolInput):
+    """Gives the status of one of your tasks, or its result once it has ended."""
+
+    task_id: str
+    block: bool = Field(True, description="Wait for the task to end.")
+    timeout: float = Field(
+        30_000, ge=0, le=600_000, description="The longest wait, in milliseconds."
+    )
+
+
+class TaskStopInput(ToolInput):
+    """Cancels one of your background tasks, with all of its subagents."""
+
+    task_id: str
+
+
+class Spawn(ToolInput):
+    agent_type: str
+    prompt: str = ""
+    params: Any = None
+
+
+class SpawnAgentsInput(ToolInput):
+    """Runs several of the agents that Task lists at the same time, and returns their results and
+    errors in the order given.
+    """
+
+    agents: list[Spawn] = Field(min_length=1)
+
+
+_INPUTS: dict[str, type[ToolInput]] = {
+    "Task": TaskInput,
+    "TaskOutput": TaskOutputInput,
+    "TaskStop": TaskStopInput,
+    "spawn_agents": SpawnAgentsInput,
+}
+
+
+def delegation_specs(allowed: Collection[str], menu: list[str]) -> list[Json]:
+    specs = []
+    for name in filter(allowed.__contains__, _INPUTS):
+        description, schema = describe(_INPUTS[name])
+        if name == "Task":
+            description += "\n\nAgents:\n" + "\n".join(menu)
+            # Asked of a model, for the graph's labels, but a call without it is still served.
+            schema = schema | {"required": ["description"]}
+        specs.append({"name": name, "description": description, "input_schema": schema})
+    return specs
+
+
+def menu_line(agent: AgentDefinition, tools: list[str], *, is_caller: bool) -> str:
+    """How a coordinator sees an agent. The `offline` model reads this layout."""
+    shown = [name for name in tools if name not in DELEGATION_TOOLS[1:]]
+    lines = [f"- {agent.name}: {' '.join(agent.description.split())}"]
+    lines.append(f"  Tools: {', '.join(shown) or 'none'}")
+    if agent.input_schema is not None:
+        lines.append(f"  Params: {to_json(Schema(agent.input_schema).json_schema)}")
+    if agent.output_schema is not None:
+        lines.append("  It answers in JSON.")
+    if agent.include_message_history:
+        lines.append("  It sees this conversation.")
+    if is_caller:
+        lines.append("  This is you.")
+    return "\n".join(lines)

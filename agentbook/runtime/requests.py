@@ -1,0 +1,127 @@
+"""Getting one good response out of a model: the queue, spending, retries and stop reasons."""
+
+import asyncio
+import random
+from typing import TYPE_CHECKING
+
+from agentbook.core import events
+from agentbook.core.messages import Json, calls_in, reminder, text_of
+from agentbook.core.protocols import Meter, ModelError, Reply, Request, StaleThinkingError
+from agentbook.runtime.job import Halt
+from agentbook.runtime.tree import now
+
+if TYPE_CHECKING:
+    from agentbook.runtime.agent import Agent
+
+MAX_TOKENS = 32_000
+RAISED_MAX_TOKENS = 64_000
+FIRST_BACKOFF = 0.25
+LONGEST_BACKOFF = 8.0
+LONGEST_WAIT = 60.0
+
+ENDINGS = ("end_turn", "stop_sequence", "tool_use")
+PAUSES = ("pause_turn", "compaction")
+TRUNCATIONS = {
+    "max_tokens": "The answer was cut at the model's max_tokens. Ask for less at a time.",
+    "model_context_window_exceeded": "The answer was cut at the model's context window. "
+    "Start a new session, or fork an earlier turn: `%fork SESSION NAME --at TURNS`.",
+}
+
+
+async def next_response(agent: "Agent") -> tuple[list[Json], bool]:
+    """Add the model's next response to the history. Returns it, and whether it is the last."""
+    if agent.history.last and agent.history.last["role"] == "assistant":
+        # Current models reject a request that ends in their own words.
+        agent.tell(reminder("Go on."))
+    may_nudge = True
+    while True:
+        agent.count_turn()
+        reply = await _whole_reply(agent)
+        _check(reply, agent.model.name)
+        # Calls under any other stop reason may be cut short: they are neither run nor kept.
+        calls_stand = reply.stop_reason == "tool_use"
+        content = [block for block in reply.content if calls_stand or block["type"] != "tool_use"]
+        agent.say(content, scripted=False)
+        if reply.stop_reason in TRUNCATIONS:
+            raise Halt("limited", TRUNCATIONS[reply.stop_reason])
+        if reply.stop_reason in PAUSES:
+            continue
+        if calls_in(content) or text_of(content):
+            return content, not calls_in(content)
+        if not may_nudge:
+            raise Halt(
+                "failed", f"{agent.model.name} gave an empty answer twice. Reword the prompt."
+            )
+        may_nudge = False
+        agent.tell(reminder("Your reply was empty. Give your answer."))
+
+
+def _check(reply: Reply, model: str) -> None:
+    if reply.stop_reason == "refusal":
+        category = f" ({reply.refusal_category})" if reply.refusal_category else ""
+        raise Halt("failed", f"{model} declined this request{category}. Reword it.")
+    if reply.stop_reason not in (*ENDINGS, *PAUSES, *TRUNCATIONS):
+        raise Halt(
+            "failed",
+            f"{model} stopped early ({reply.stop_reason}). None of its calls were run. Try again.",
+        )
+
+
+async def _whole_reply(agent: "Agent") -> Reply:
+    reply = await _with_retries(agent, MAX_TOKENS)
+    if reply.stop_reason == "max_tokens" and (
+        calls_in(reply.content) or not text_of(reply.content)
+    ):
+        agent.emit(events.Retrying(agent.key, now(), "The response was cut at max_tokens.", 0))
+        return await _with_retries(agent, RAISED_MAX_TOKENS)
+    return reply
+
+
+async def _with_retries(agent: "Agent", max_tokens: int) -> Reply:
+    retries, may_strip = 0, True
+    while True:
+        try:
+            return await _try_once(agent, max_tokens)
+        except ModelError as error:
+            if isinstance(error, StaleThinkingError) and may_strip:
+                agent.history, may_strip = agent.history.without_thinking(), False
+                continue
+            if retries >= min(error.retries, agent.tree.limits.retries):
+                tries = f" Tried {retries + 1} times." if retries else ""
+                raise Halt("failed", f"{error}{tries}") from None
+            backoff = min(FIRST_BACKOFF * 2**retries, LONGEST_BACKOFF) * random.uniform(0.75, 1)
+            wait = backoff if error.wait is None else max(0, min(error.wait, LONGEST_WAIT))
+            agent.emit(events.Retrying(agent.key, now(), str(error), wait))
+        retries += 1
+        await asyncio.sleep(wait)
+
+
+async def _try_once(agent: "Agent", max_tokens: int) -> Reply:
+    tree, definition = agent.tree, agent.brief.definition
+    # The slot is held for the request alone. A parent that waits for its children holds none.
+    async with tree.slots:
+        is_free = agent.model.name == "offline"
+        if tree.budget.spent >= tree.limits.usd and not is_free:
+            raise Halt("limited", tree.limits.reached("usd"))
+        agent.leave_queue(definition.timeout)
+        request = Request(
+            agent.system,
+            agent.kit.specs,
+            agent.history.messages(),
+            max_tokens,
+            definition.effort,
+            tree.limits.idle,
+        )
+        started, meter = now(), Meter()
+        try:
+            reply = await agent.model.respond(request, meter)
+        finally:
+            tree.budget.spent += meter.cost or 0
+            agent.emit(
+                events.Requested(
+                    agent.key, now(), started, agent.model.name, meter.usage, meter.cost
+                )
+            )
+    if reply.stop_reason == "schema_enforcement_failed":
+        raise ModelError("The response did not fit its tool's schema.", retries=2)
+    return reply

@@ -1,0 +1,44 @@
+"""What all the agents of one run share."""
+
+import asyncio
+import hashlib
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from agentbook.core.events import Event
+from agentbook.core.limits import Limits
+from agentbook.core.protocols import Model
+from agentbook.runtime.kits import Kits
+
+# The wall clock can jump, and durations must not.
+_EPOCH = time.time() - time.perf_counter()
+
+
+def now() -> float:
+    return _EPOCH + time.perf_counter()
+
+
+def agent_id(parent: str, *position: object) -> str:
+    """The same on every run, since a model sees it and requests must be repeatable."""
+    return "agent-" + hashlib.sha256(repr((parent, *position)).encode()).hexdigest()[:12]
+
+
+@dataclass
+class Budget:
+    """The dollars spent by a run, or by all the runs of a comparison."""
+
+    spent: float = 0.0
+
+
+@dataclass
+class Tree:
+    kits: Kits
+    model: Callable[[str], Model]
+    limits: Limits
+    slots: asyncio.Semaphore
+    """The book's model requests in flight."""
+    budget: Budget
+    caller_loop: asyncio.AbstractEventLoop | None
+    events: list[Event] = field(default_factory=list)
+    subagents: int = 0
