@@ -1,0 +1,86 @@
+"""Several branches from one session, run side by side."""
+
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
+from pathlib import Path
+from typing import Any
+
+from agentbook.core.errors import UsageError
+from agentbook.core.registry import Registry
+from agentbook.run import Run
+from agentbook.runtime.tree import Budget
+from agentbook.session import Session, Sessions
+from agentbook.views import bundles
+from agentbook.views.panels import Panel
+
+
+@dataclass(frozen=True)
+class Branch:
+    """One strategy: a prompt, and what else differs from the base session."""
+
+    prompt: str
+    _: KW_ONLY
+    model: str | None = None
+    agent: str | None = None
+
+
+class Comparison:
+    """The runs of `compare` or `%%fork`. A branch that failed is among them."""
+
+    def __init__(
+        self,
+        sessions: Sessions,
+        base: Session,
+        branches: Mapping[str, str | Branch],
+        at: int | None,
+    ) -> None:
+        if not branches:
+            raise UsageError(
+                "There is nothing to compare. Give a branch: `@short: Answer in one line.`"
+            )
+        self._sessions = sessions
+        budget = Budget()
+        # All are checked before any starts, so a slip in the last branch costs nothing.
+        self._runs = {
+            label: _prepare(base, label, branch, at, budget) for label, branch in branches.items()
+        }
+        self._base = (base.name, next(iter(self._runs.values()))._turn - 1)
+        for run in self._runs.values():
+            sessions.start(run, background=False)
+
+    @property
+    def runs(self) -> Mapping[str, list[Run]]:
+        """The runs of each branch, by its label."""
+        return Registry("branch", "", {label: [run] for label, run in self._runs.items()}, {})
+
+    def pick(self, label: str) -> Session:
+        """Go on from a branch: its session, which the book now lists under the label."""
+        session = self.runs[label][0].session
+        assert session
+        self._sessions.add(session)
+        return session
+
+    def save(self, path: str | Path) -> None:
+        """Write the comparison as one `.html` page."""
+        bundles.save(self._repr_mimebundle_(), Path(path))
+
+    def __repr__(self) -> str:
+        branches = ", ".join(f"{label} ({run.status})" for label, run in self._runs.items())
+        return f"<Comparison of {branches}>"
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        return bundles.of_comparison(self._panels(), self._base)
+
+    def _panels(self) -> list[Panel]:
+        return [run._panel(label) for label, run in self._runs.items()]
+
+
+def _prepare(
+    base: Session, label: str, branch: str | Branch, at: int | None, budget: Budget
+) -> Run:
+    branch = branch if isinstance(branch, Branch) else Branch(branch)
+    try:
+        fork = base._branch(label, at=at, model=branch.model)
+        return fork._prepare(branch.agent or fork._agent, branch.prompt, budget=budget)
+    except UsageError as error:
+        raise UsageError(f"@{label}: {error}") from None

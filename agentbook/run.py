@@ -1,0 +1,171 @@
+"""One prompt or plan, and everything that it set off."""
+
+import threading
+from collections.abc import Generator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from agentbook import waiting
+from agentbook.analysis.citations import Citations, check_citations
+from agentbook.analysis.graph import graph_of
+from agentbook.core.errors import RunError
+from agentbook.core.events import Status
+from agentbook.core.findings import Finding
+from agentbook.core.records import RunRecord, TaskRecord, record_of
+from agentbook.core.schemas import to_json
+from agentbook.core.usage import Usage
+from agentbook.runtime import loop
+from agentbook.runtime.job import Job
+from agentbook.runtime.tree import now
+from agentbook.views import bundles
+from agentbook.views.panels import Panel
+
+if TYPE_CHECKING:
+    from networkx import DiGraph
+
+    from agentbook.session import Session
+
+
+class Run:
+    """What `spawn` and `plan` return. While it goes, each attribute shows how things stand."""
+
+    def __init__(
+        self, job: Job, session: "Session | None" = None, previous: "Run | None" = None
+    ) -> None:
+        self.session = session
+        """The session that it is a turn of. A plan has none."""
+        self._job = job
+        self._previous = previous
+        self._turn: int = previous._turn + 1 if previous else 1
+        self._ended = threading.Event()
+        self._cached: tuple[int, RunRecord] | None = None
+
+    @property
+    def status(self) -> Status:
+        """`queued`, `running`, `done`, `failed`, `cancelled` or `limited`."""
+        return self._record.status
+
+    @property
+    def text(self) -> str:
+        """The final answer, or what there was of it when the run was cut short."""
+        return self._record.top.text
+
+    @property
+    def output(self) -> Any:
+        """The answer as a validated object, where the agent has an output schema."""
+        return self._record.top.output
+
+    @property
+    def error(self) -> str | None:
+        """Why the run is not `done`, with the mend."""
+        limits = (note.text for _, note in self._record.notes if note.kind == "limit")
+        return self._record.top.error or next(limits, None)
+
+    @property
+    def findings(self) -> list[Finding]:
+        """The findings of the whole tree, each with the agent that found it."""
+        return self._record.findings
+
+    @property
+    def usage(self) -> Usage:
+        """The tokens of the whole tree."""
+        return self._record.usage
+
+    @property
+    def cost(self) -> float | None:
+        """The dollars of the whole tree, or None where a model's price is unknown."""
+        return self._record.cost
+
+    @property
+    def tasks(self) -> list[TaskRecord]:
+        """Every subagent's record, at any depth, in the order asked."""
+        return list(self._record.tasks)
+
+    @property
+    def stages(self) -> list[list[TaskRecord]]:
+        """The top agent's tasks, grouped by the response that asked for them."""
+        return self._record.top.stages
+
+    @property
+    def logs(self) -> list[str]:
+        """What steps wrote with `context.log`."""
+        return [note.text for _, note in self._record.notes if note.kind == "log"]
+
+    @property
+    def graph(self) -> "DiGraph[str]":
+        """The run as a networkx DAG."""
+        return graph_of(self._record)
+
+    def check_citations(self, text: str | None = None) -> Citations:
+        """Sort the sources of the answer, or of `text`, into `backed`, `lost` and `invented`."""
+        return check_citations(
+            self.text if text is None else text, [run._record for run in self._chain()]
+        )
+
+    def wait(self, timeout: float | None = None) -> Self:
+        """Block until the run ends or `timeout` passes. Raises RunError if the top agent failed."""
+        waiting.block([self], timeout)
+        return self._checked()
+
+    def cancel(self) -> None:
+        """Stop the whole tree, and keep what has finished."""
+        waiting.cancel([self])
+
+    def save(self, path: str | Path) -> None:
+        """Write the run as one `.html` page or as an `.svg` picture."""
+        bundles.save(self._repr_mimebundle_(), Path(path))
+
+    def __await__(self) -> Generator[Any, None, Self]:
+        yield from waiting.until_ended([self]).__await__()
+        return self._checked()
+
+    def __repr__(self) -> str:
+        record = self._record
+        return f"<Run of {record.top.agent}: {record.status}, {len(record.tasks)} tasks>"
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        return bundles.of_runs([self._panel()])
+
+    @property
+    def _record(self) -> RunRecord:
+        # The loop thread only ever appends, so a copy of the list is a consistent moment.
+        log = self._job.tree.events
+        cached = self._cached
+        if cached is None or cached[0] != len(log):
+            moment = log[:]
+            cached = self._cached = (len(moment), record_of(moment))
+        return cached[1]
+
+    def _start(self) -> Self:
+        loop.call_soon(self._job.start, self._finish)
+        return self
+
+    def _finish(self) -> None:
+        # As a method, it keeps the run and its book alive for as long as the job runs.
+        self._ended.set()
+
+    def _stop(self) -> None:
+        loop.call_soon(self._job.stop, "cancelled", "The run was cancelled.")
+
+    def _checked(self) -> Self:
+        top = self._record.top
+        if top.status == "failed" and self.session:
+            raise RunError(f"{top.agent} failed: {top.error}", self)
+        return self
+
+    def _chain(self) -> list["Run"]:
+        """The turns that led up to this one, and this one."""
+        runs = [self]
+        while earlier := runs[-1]._previous:
+            runs.append(earlier)
+        return runs[::-1]
+
+    def _panel(self, title: str | None = None) -> Panel:
+        place = f"{self.session.name}, turn {self._turn}" if self.session and not title else ""
+        return Panel(self._record, title or self._record.top.agent, place, now())
+
+    def _as_prompt(self) -> str:
+        """What `{{run}}` inserts."""
+        self.wait()
+        apart = [found for found in self.findings if found not in self._record.top.findings]
+        return f"{self.text}\n\n<findings>\n{to_json(apart)}\n</findings>" if apart else self.text

@@ -1,0 +1,1 @@
+"""Pictures, HTML and text. They are drawn from records, never from a Run."""

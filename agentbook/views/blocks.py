@@ -1,0 +1,122 @@
+"""The pieces that our HTML is made of.
+
+Styles are inline, since that is what survives in a notebook that is not trusted. Colours are
+inherited or translucent, so that they suit any theme.
+"""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import TYPE_CHECKING
+
+from agentbook.views import theme
+from agentbook.views.escaping import Markup, element, joined, printable
+
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
+
+LONGEST_DETAIL = 3_000
+LONGEST_ANSWER = 100_000
+
+RULE = "1px solid rgba(128,128,128,0.28)"
+FAINT = "opacity:0.72;font-size:12px"
+_CELL = "text-align:left;vertical-align:top;background:transparent;font-size:13px;max-width:none"
+_PRE = (
+    "white-space:pre-wrap;overflow-wrap:anywhere;font-size:12px;margin:4px 0 8px 0;padding:8px;"
+    "border-radius:6px;background:rgba(128,128,128,0.1)"
+)
+_TINTS = {
+    "done": "26,135,84",
+    "running": "70,110,230",
+    **dict.fromkeys(["failed", "refusal"], "209,52,63"),
+    **dict.fromkeys(["limited", "limit", "warning"], "220,140,0"),
+}
+
+
+def frame(*parts: str) -> Markup:
+    # The classes keep MathJax from reading the text between two prices as a formula.
+    style = f"font-family:{theme.FONT};font-size:13px;line-height:1.5"
+    return element("div", *parts, class_="tex2jax_ignore mathjax_ignore", style=style)
+
+
+def page(title: str, body: str) -> str:
+    policy = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+    document = element(
+        "html",
+        element("meta", charset="utf-8"),
+        element("meta", name="viewport", content="width=device-width"),
+        element("meta", name="color-scheme", content="light dark"),
+        element("meta", http_equiv="Content-Security-Policy", content=policy),
+        element("title", title),
+        element("body", body, style="max-width:1000px;margin:24px auto;padding:0 16px"),
+    )
+    return f"<!doctype html>{document}"
+
+
+def faint(text: str) -> Markup:
+    return element("div", text, style=FAINT) if text else Markup()
+
+
+def badge(kind: str, text: str) -> Markup:
+    style = "border-radius:10px;padding:1px 8px;margin:0 8px;font-size:12px;white-space:nowrap"
+    return element("span", text, style=f"{_tinted(kind)};{style}")
+
+
+def note(kind: str, text: str) -> Markup:
+    """A message, and below it any further lines, such as a traceback."""
+    first, _, rest = _cut(text, LONGEST_DETAIL).partition("\n")
+    style = "border-radius:6px;padding:4px 10px;margin:4px 0;font-size:12px"
+    return element("div", first, preformatted(rest), style=f"{_tinted(kind)};{style}")
+
+
+def preformatted(text: str, longest: int = LONGEST_DETAIL) -> Markup:
+    return element("pre", _cut(text, longest), style=_PRE) if text else Markup()
+
+
+def markdown(text: str) -> Markup:
+    return Markup(_markdown().render(printable(_cut(text, LONGEST_ANSWER))))
+
+
+def folded(summary: str, *body: str) -> Markup:
+    inside = element("div", *body, style="margin-left:14px")
+    return element("details", element("summary", summary, style="cursor:pointer"), inside)
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Markup:
+    """The first column names each row."""
+    if not rows:
+        return Markup()
+    lines = [[element("b", name, style="white-space:nowrap"), *cells] for name, *cells in rows]
+    titles = [[faint(title) for title in header]] if header else []
+    cell_style = f"padding:3px 18px 3px 0;border-bottom:{RULE}"
+    return _grid([*titles, *lines], "table-layout:auto", cell_style)
+
+
+def columns(parts: Sequence[Sequence[str]], most: int) -> Markup:
+    """Columns of equal width, `most` to a line, with their corresponding parts level."""
+    cell_style = f"padding:0 12px;border-left:{RULE}"
+    lines = (zip(*parts[start : start + most], strict=True) for start in range(0, len(parts), most))
+    return joined(*(_grid([*rows], "table-layout:fixed;width:100%", cell_style) for rows in lines))
+
+
+def _grid(rows: Sequence[Sequence[str]], style: str, cell_style: str) -> Markup:
+    cells = ([element("td", cell, style=f"{_CELL};{cell_style}") for cell in row] for row in rows)
+    lines = (element("tr", *row, style="background:transparent") for row in cells)
+    return element("table", *lines, style=f"border-collapse:collapse;margin:6px 0;{style}")
+
+
+def _tinted(kind: str) -> str:
+    return f"background:rgba({_TINTS.get(kind, '128,128,128')},0.16)"
+
+
+def _cut(text: str, longest: int) -> str:
+    if len(text) <= longest:
+        return text
+    return f"{text[:longest]}\n\n[{len(text) - longest:,} more characters are not shown.]"
+
+
+@cache
+def _markdown() -> "MarkdownIt":
+    from markdown_it import MarkdownIt
+
+    # No raw HTML, and no images: loading one would tell its server what the answer put in the URL.
+    return MarkdownIt("js-default", {"html": False}).disable("image")

@@ -1,0 +1,103 @@
+"""The shapes that a layout is made of, and the way of a link between them."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from agentbook.core.records import TaskRecord
+
+CLEARANCE = 12
+LANE = 8
+LONGEST_OFFSET = 70
+
+Point = tuple[float, float]
+
+
+@dataclass(eq=False)
+class Box:
+    kind: Literal["card", "nest", "response", "band", "more"]
+    key: str
+    width: float
+    height: float
+    label: str = ""
+    tasks: list[TaskRecord] = field(default_factory=list)
+    pending: bool = False
+    x: float = 0
+    y: float = 0
+
+
+@dataclass(eq=False)
+class Link:
+    key: str
+    kind: str
+    pending: bool
+    points: list[Point]
+
+
+@dataclass
+class Block:
+    """Boxes and links, with the top left corner at the origin until it is moved."""
+
+    width: float
+    height: float
+    boxes: list[Box]
+    ports: dict[str, Box]
+    """For each node of the graph, the box at which its edges end."""
+    links: list[Link] = field(default_factory=list)
+    x: float = 0
+    y: float = 0
+    aside: bool = False
+    """Whether its agent goes on meanwhile, so that it must leave the middle line free."""
+
+    def move(self, x: float, y: float) -> None:
+        self.x, self.y = self.x + x, self.y + y
+        for box in self.boxes:
+            box.x, box.y = box.x + x, box.y + y
+        for link in self.links:
+            link.points = [(old_x + x, old_y + y) for old_x, old_y in link.points]
+
+
+@dataclass(frozen=True)
+class Port:
+    row: int
+    box: Box
+
+
+class Router:
+    """Leads links down between rows that are centred on x = 0, and around the rows they skip."""
+
+    def __init__(self, rows: list[Block]) -> None:
+        self._rows = rows
+        self._lanes: list[tuple[float, Port, Port]] = []
+
+    def route(self, start: Port, end: Port, *, off_centre: bool) -> list[Point]:
+        """`off_centre` keeps a link clear of those that use the middles of the same boxes."""
+        start_x, end_x = (port.box.x + port.box.width / 2 for port in (start, end))
+        side = 1 if start_x >= 0 else -1
+        above, below = self._rows[start.row], self._rows[end.row]
+        if off_centre:
+            start_x += side * LONGEST_OFFSET
+            # The upper left of a band holds its label.
+            end_x += (
+                -2 * LANE if side < 0 and below.boxes[0].kind == "band" else side * LONGEST_OFFSET
+            )
+        points = [(start_x, start.box.y + start.box.height), (start_x, above.y + above.height)]
+        if between := self._rows[start.row + 1 : end.row]:
+            lane = self._lane(start_x, side, between, start, end)
+            points += [(lane, between[0].y), (lane, between[-1].y + between[-1].height)]
+        return [*points, (end_x, below.y), (end_x, end.box.y)]
+
+    def _lane(self, x: float, side: int, between: list[Block], start: Port, end: Port) -> float:
+        left = min(row.x for row in between) - CLEARANCE
+        right = max(row.x + row.width for row in between) + CLEARANCE
+        if left < x < right:
+            x = right if side > 0 else left
+        # Links to one box may share a lane.
+        taken = [
+            lane
+            for lane, top, bottom in self._lanes
+            if top.row < end.row - 1 and start.row < bottom.row - 1 and bottom != end
+        ]
+        while any(abs(x - lane) < LANE for lane in taken):
+            x += side * LANE
+        self._lanes.append((x, start, end))
+        return x

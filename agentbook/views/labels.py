@@ -1,0 +1,78 @@
+"""Numbers and statuses in words."""
+
+from collections.abc import Sized
+
+from agentbook.core.events import Status
+from agentbook.core.records import RunRecord, TaskRecord
+
+OFFLINE_NOTE = "offline: rules that quote, not a language model"
+
+MARKS: dict[Status, str] = {
+    "queued": "○",
+    "running": "◐",
+    "done": "✓",
+    "failed": "✗",
+    "cancelled": "⊘",
+    "limited": "!",
+}
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def rest(items: Sized, shown: int, where: str) -> str:
+    return f"… and {len(items) - shown:,} more, in {where}." if len(items) > shown else ""
+
+
+def duration(seconds: float) -> str:
+    if seconds < 59.95:
+        return f"{seconds:.1f} s"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes} min {rest} s"
+
+
+def dollars(cost: float | None) -> str:
+    if cost is None:
+        return "price unknown"
+    if cost == 0:
+        return "$0"
+    return "<$0.0001" if cost < 0.00005 else f"${cost:.4f}" if cost < 0.995 else f"${cost:,.2f}"
+
+
+def tokens(subject: RunRecord | TaskRecord) -> str:
+    """The `offline` model has no tokens, so its counts are marked as estimates."""
+    tasks = subject.everyone if isinstance(subject, RunRecord) else [subject]
+    estimated = any(request.model == "offline" for task in tasks for request in task.requests)
+    total = subject.usage.total_tokens
+    size = (
+        f"{total}"
+        if total < 1000
+        else f"{total / 1e3:.1f}k"
+        if total < 999_950
+        else f"{total / 1e6:.2f}M"
+    )
+    return f"{'≈' if estimated else ''}{size} tokens"
+
+
+def spending(subject: RunRecord | TaskRecord) -> str:
+    return f"{tokens(subject)} · {dollars(subject.cost)}"
+
+
+def traits(task: TaskRecord) -> list[str]:
+    """What sets a task apart from a plain one that starts blank and is waited for."""
+    holds = {
+        "background": task.background,
+        "resumed": task.key != task.id,
+        "steps": any(response.scripted for response in task.responses),
+        f"inherits {', '.join(task.inherits)}": bool(task.inherits),
+        count(len(task.children), "subagent"): bool(task.children),
+    }
+    return [trait for trait, is_true in holds.items() if is_true]
+
+
+def waiting(task: TaskRecord, now: float) -> str | None:
+    if task.retrying is None:
+        return None
+    left = task.retrying.at + task.retrying.wait - now
+    return f"retry in {left:.0f} s" if left >= 0.5 else "retrying"

@@ -1,0 +1,103 @@
+"""Runs and tables as plain text, for terminals and logs."""
+
+import textwrap
+from collections.abc import Iterator, Sequence
+from itertools import zip_longest
+
+from agentbook.analysis.flow import data_edges
+from agentbook.analysis.timing import seconds
+from agentbook.core.errors import shorten
+from agentbook.core.records import TaskRecord
+from agentbook.views import labels
+from agentbook.views.panels import Panel
+
+WIDTH = 100
+BAR = 16
+MOST_IN_STAGE = 12
+MOST_LINES = 150
+
+
+def run(panel: Panel) -> str:
+    answer = panel.record.top.text
+    title = "" if panel.answer_title == "Answer" else f"{panel.answer_title}:\n"
+    return "\n\n".join(filter(None, [summary(panel), answer and title + answer]))
+
+
+def summary(panel: Panel) -> str:
+    status = panel.record.status
+    head = f"{panel.title}  {labels.MARKS[status]} {status} · {' · '.join(panel.figures)}"
+    graph = list(_flow(panel.record.top, panel))
+    if len(graph) > MOST_LINES:
+        graph[MOST_LINES:] = [f"… and {len(graph) - MOST_LINES} more lines. See run.tasks."]
+    notes = (f"{kind}: {text}" for kind, text in panel.notes)
+    return "\n".join(filter(None, [head, panel.subtitle, *graph, *notes]))
+
+
+def comparison(panels: list[Panel], caption: str) -> str:
+    rows = [[panel.title, panel.record.status, *panel.figures[-3:]] for panel in panels]
+    parts = [
+        caption,
+        table(["branch", "status", "time", "tokens", "cost"], rows),
+        *map(summary, panels),
+    ]
+    if len(panels) > 3:
+        return "\n\n".join(parts + [f"{panel.title}:\n{panel.record.top.text}" for panel in panels])
+    width = WIDTH // len(panels) - 3
+    columns = [
+        [shorten(panel.title, width), "─" * width, *_wrapped(panel.record.top.text, width)]
+        for panel in panels
+    ]
+    lines = (
+        " │ ".join(cell.ljust(width) for cell in cells).rstrip()
+        for cells in zip_longest(*columns, fillvalue="")
+    )
+    return "\n\n".join([*parts, "\n".join(lines)])
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    lines = [header, *rows] if header and rows else rows
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+
+
+def _wrapped(text: str, width: int) -> list[str]:
+    return [
+        part
+        for line in text.splitlines()
+        for part in textwrap.wrap(line, width, break_on_hyphens=False) or [""]
+    ]
+
+
+def _flow(parent: TaskRecord, panel: Panel) -> Iterator[str]:
+    feeders: dict[TaskRecord, list[int]] = {}
+    for feeder, fed in data_edges(parent):
+        feeders.setdefault(fed, []).append(panel.numbers[feeder])
+    stages = parent.stages
+    for index, stage in enumerate(stages):
+        branch, trunk = ("└─ ", "   ") if stage is stages[-1] else ("├─ ", "│  ")
+        label = panel.stage_label(stage) if len(stage) > 1 else "1 alone"
+        yield f"{branch}then {label}" if index else branch + label
+        for task in stage[:MOST_IN_STAGE]:
+            yield trunk + _line(task, panel, feeders.get(task, []))
+            yield from (f"{trunk}  {line}" for line in _flow(task, panel))
+        if len(stage) > MOST_IN_STAGE:
+            yield f"{trunk}… and {len(stage) - MOST_IN_STAGE} more"
+
+
+def _line(task: TaskRecord, panel: Panel, feeders: list[int]) -> str:
+    remarks = ([] if task.status == "done" else [task.status]) + labels.traits(task)
+    if feeders:
+        remarks.append(shorten("uses " + ", ".join(f"#{number}" for number in feeders), 40))
+    name = f"{labels.MARKS[task.status]} #{panel.numbers[task]} {task.agent}"
+    elapsed = labels.duration(seconds(task, panel.now))
+    line = f"{_time_bar(task, panel)} {elapsed}  {name}: {shorten(task.description, 50)}"
+    return f"{line} ({'; '.join(remarks)})" if remarks else line
+
+
+def _time_bar(task: TaskRecord, panel: Panel) -> str:
+    origin = panel.record.top.started
+    if task.started is None or origin is None or not panel.seconds:
+        return "·" * BAR
+    start = min(round(max(task.started - origin, 0) / panel.seconds * BAR), BAR - 1)
+    length = max(round(seconds(task, panel.now) / panel.seconds * BAR), 1)
+    return ("·" * start + "█" * length).ljust(BAR, "·")[:BAR]

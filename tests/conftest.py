@@ -1,0 +1,125 @@
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from harness import Server, agent
+from kernels import Kernel
+
+from agentbook import Book
+
+PAPERS = {
+    "budget.md": """# Harbour budget
+Published: 2024-03-01
+
+## Costs
+The dredging costs rose to 4.2 million crowns in the spring.
+Fuel for the two ferries costs 310,000 crowns a year.
+
+## Staff
+The harbour employs nineteen people, most of them in summer.
+""",
+    "reports/safety.txt": """Inspection of the north pier
+
+The safety rails on the north pier are corroded and must be
+replaced before winter. Divers found no damage below the waterline.
+
+Every deckhand completed the safety drill in under four minutes.
+""",
+    "reports/birds.txt": "Eider ducks nest on the breakwater from April until early July.\n",
+}
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_real_keys_or_home(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            if name.startswith(("ANTHROPIC_", "AGENTBOOK_", "AWS_", "JUPYTER", "IPYTHON", "XDG_")):
+                patch.delenv(name)
+        home = str(tmp_path_factory.mktemp("home"))
+        for name in ("HOME", "USERPROFILE", "APPDATA"):
+            patch.setenv(name, home)
+        yield
+
+
+@pytest.fixture(scope="session")
+def server_process():
+    script = Path(__file__).with_name("messages_server.py")
+    command = [sys.executable, script, "--thinking", "--tokens", "1", "--lifetime", "1800"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        yield Server(process.stdout.readline().strip())
+        process.terminate()
+
+
+@pytest.fixture
+def server(server_process):
+    """The stand-in for the Messages API. A request that it rejects fails the test."""
+    server_process.reset()
+    yield server_process
+    assert server_process.get("stats")["rejections"] == []
+
+
+@pytest.fixture
+def papers(tmp_path):
+    for name, text in PAPERS.items():
+        path = tmp_path / "papers" / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8")
+    return tmp_path / "papers"
+
+
+@pytest.fixture
+def new_book(server, papers):
+    """Makes books on the stand-in, with a `lead` and a `worker` that can both delegate."""
+
+    def make(**options):
+        book = Book(**{"base_url": server.url, "workspace": papers} | options)
+        book.define(agent("lead", tools=["Task"]))
+        book.define(agent("worker", tools=["Task", "Read"]))
+        return book
+
+    return make
+
+
+@pytest.fixture
+def book(new_book):
+    return new_book()
+
+
+@pytest.fixture
+def offline(papers):
+    book = Book(model="offline", workspace=papers, pace=0)
+    book.define(agent("scout", description="Looks up facts in the files."))
+    book.define(agent("scribe", description="Composes a report from findings.", tools=[]))
+    book.define(agent("chief", tools=["Task(scout, scribe)"]))
+    return book
+
+
+@pytest.fixture(scope="module")
+def kernel_process(tmp_path_factory):
+    with Kernel(tmp_path_factory.mktemp("kernel")) as kernel:
+        yield kernel
+
+
+@pytest.fixture
+def kernel(kernel_process, server, papers):
+    """A real kernel, with a new book on the stand-in and the agents `lead` and `worker`."""
+    kernel_process.start_over(server.url, papers)
+    return kernel_process
+
+
+@pytest.fixture(scope="session")
+def browser():
+    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    if program is None:
+        stop = pytest.fail if os.environ.get("CI") else pytest.skip
+        stop("Chromium is not on PATH, so the browser tests cannot run.")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        arguments = ["--disable-background-networking", "--disable-component-update"]
+        browser = playwright.chromium.launch(executable_path=program, args=arguments)
+        yield browser
+        browser.close()

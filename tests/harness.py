@@ -1,0 +1,90 @@
+"""Talking to the stand-in server, and writing the prompts that steer it."""
+
+import json
+import time
+from dataclasses import dataclass
+from urllib.request import ProxyHandler, build_opener
+
+from agentbook import AgentDefinition
+
+open_url = build_opener(ProxyHandler({})).open
+
+
+@dataclass
+class Server:
+    url: str
+
+    def get(self, path):
+        with open_url(f"{self.url}/{path}") as response:
+            return json.load(response)
+
+    def reset(self, **options):
+        open_url(f"{self.url}/reset", json.dumps(options).encode()).close()
+
+    def script(self, *answers):
+        open_url(f"{self.url}/script", json.dumps(answers).encode()).close()
+
+    @property
+    def bodies(self):
+        return [entry["body"] for entry in self.get("log")]
+
+    def bodies_of(self, name):
+        """The requests of an agent that `agent()` defined."""
+        return [body for body in self.bodies if f"You are {name}." in str(body.get("system"))]
+
+
+def agent(name, **fields):
+    defaults = {"description": f"Serves as {name}.", "prompt": f"You are {name}."}
+    return AgentDefinition(name=name, **defaults | fields)
+
+
+def calls(*responses):
+    """A prompt that makes the stand-in ask for these calls: a list of them for each response."""
+    return "CALL " + json.dumps(responses)
+
+
+def task(prompt, agent="worker", **fields):
+    return ["Task", {"subagent_type": agent, "prompt": prompt} | fields]
+
+
+def results(run):
+    """The results that the stand-in was sent for its calls, as (text, is_error)."""
+    sent = json.loads(run.text.removeprefix("results: "))
+    return [(result["content"], bool(result["is_error"])) for result in sent]
+
+
+def says(text, stop_reason="end_turn", **fields):
+    return {"content": [{"type": "text", "text": text}], "stop_reason": stop_reason} | fields
+
+
+def asks(*wanted):
+    content = [
+        {"type": "tool_use", "id": f"toolu_asked{index}", "name": name, "input": given}
+        for index, (name, given) in enumerate(wanted)
+    ]
+    return {"content": content, "stop_reason": "tool_use"}
+
+
+def blocks(body, kind):
+    return [
+        one for message in body["messages"] for one in message["content"] if one["type"] == kind
+    ]
+
+
+def texts(body):
+    return [block["text"] for block in blocks(body, "text")]
+
+
+def edges(run, kind):
+    """The graph's edges of one kind, as pairs of agents."""
+    graph = run.graph
+    chosen = (edge for *edge, found in graph.edges(data="kind") if found == kind)
+    return sorted(tuple(graph.nodes[node]["agent"] for node in edge) for edge in chosen)
+
+
+def until(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.01)
+    return value
