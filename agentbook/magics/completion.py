@@ -1,0 +1,114 @@
+"""Tab completion of flags, agents, sessions, tools and models."""
+
+import re
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from IPython.core.completer import (
+    CompletionContext,
+    SimpleCompletion,
+    SimpleMatcherResult,
+    context_matcher,
+)
+
+from agentbook.book import Book
+from agentbook.comparison import Comparison
+from agentbook.core.errors import UsageError
+from agentbook.magics import flags
+from agentbook.magics.options import Option, parse
+from agentbook.models.catalog import ALIASES, OFFLINE
+from agentbook.run import Run
+
+_MAGIC = re.compile(rf"\s*(?:[\w.]+\s*=\s*)?%%?({'|'.join(flags.OF_MAGIC)})\s(.*)")
+_FRAGMENT = re.compile(r"[\w~-]*$")
+_ACTIONS = {"agents": ["show", "load", "remove"], "tasks": ["wait", "cancel"]}
+
+
+def matcher_for(book: Book) -> Callable[..., Any]:
+    def match(context: CompletionContext) -> SimpleMatcherResult:
+        lines = context.full_text.split("\n")
+        line = lines[context.cursor_line][: context.cursor_position]
+        fragment = _FRAGMENT.findall(line)[0]
+        before = line.removesuffix(fragment)
+        cell = (
+            _MAGIC.match(f"{lines[0]} ")
+            if lines[0].startswith("%%") and context.cursor_line
+            else None
+        )
+        if cell:
+            names = _in_body(book, cell[1], before, fragment)
+        elif magic := _MAGIC.fullmatch(before):
+            names = _in_line(book, magic[1], magic[2], fragment)
+        else:
+            names = []
+        found = [
+            SimpleCompletion(name, type="param") for name in names if name.startswith(fragment)
+        ]
+        return {"completions": found, "suppress": bool(found), "matched_fragment": fragment}
+
+    matcher: Callable[..., Any] = context_matcher(identifier="agentbook")(match)
+    return matcher
+
+
+def _in_line(book: Book, magic: str, before: str, fragment: str) -> Iterable[str]:
+    options = flags.OF_MAGIC[magic]
+    if (names := _option_or_value(book, options, before, fragment)) is not None:
+        return names
+    try:
+        words = parse(before, options, 2).words
+    except UsageError:
+        return []
+    if magic in _ACTIONS and not words:
+        return _ACTIONS[magic]
+    if (magic in ("spawn", "agent") and not words) or (
+        magic == "agents" and words in (["show"], ["remove"])
+    ):
+        return book.agents
+    if magic == "fork" and not words:
+        return book.sessions
+    if magic in ("dag", "tasks"):
+        variables = book._engine.host.variables().items()
+        return [
+            *book.sessions,
+            *(
+                name
+                for name, value in variables
+                if isinstance(value, Run | Comparison) and name[0] != "_"
+            ),
+        ]
+    return []
+
+
+def _in_body(book: Book, magic: str, before: str, fragment: str) -> Iterable[str]:
+    if magic == "agent" and before.startswith("tools:"):
+        return _values(book, "TOOLS", before)
+    if magic == "agent" and before.startswith("model:"):
+        return _values(book, "MODEL", before)
+    if magic == "spawn" and before == "@":
+        return book.agents
+    if magic in flags.OF_ENTRY and before.startswith("@") and ": " not in before:
+        return _option_or_value(book, flags.OF_ENTRY[magic], before, fragment) or []
+    return []
+
+
+def _option_or_value(
+    book: Book, options: list[Option], before: str, fragment: str
+) -> Iterable[str] | None:
+    if fragment.startswith("-"):
+        return [f"--{option.name}" for option in options]
+    last = re.search(r"--([\w-]+)[ =]+[\"']?((?:[^\s(]*[,(]|(?<=,) +|(?<=[( ])[^\s(]*,)*)$", before)
+    option = next((option for option in options if last and option.name == last[1]), None)
+    return _values(book, option.value, before) if option and option.value else None
+
+
+def _values(book: Book, kind: str, before: str) -> Iterable[str]:
+    if kind == "AGENT" or (kind == "TOOLS" and before.count("(") > before.count(")")):
+        return book.agents
+    choices: dict[str, Iterable[str]] = {
+        "TOOLS": book._engine.roster.tool_names(),
+        "SESSION": book.sessions,
+        "MODEL": [*ALIASES, *book._engine.models.aliases, OFFLINE],
+        "LEVEL": ["low", "medium", "high", "xhigh", "max"],
+        "SCHEMA": ["findings"],
+    }
+    return choices.get(kind, [])

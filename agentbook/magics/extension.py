@@ -1,0 +1,51 @@
+"""Hooking agentbook into a shell, and out again."""
+
+from contextlib import ExitStack
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from agentbook.comparison import Comparison
+from agentbook.magics.awaiting import Awaiting
+from agentbook.magics.cells import protect
+from agentbook.magics.completion import matcher_for
+from agentbook.magics.registry import AgentbookMagics
+from agentbook.run import Run
+
+_undo: WeakKeyDictionary[Any, ExitStack] = WeakKeyDictionary()
+
+
+def load(shell: Any) -> None:
+    # `%reload_ext` keeps the book, with its agents and sessions.
+    magics = shell.magics_manager.registry.get("AgentbookMagics") or AgentbookMagics(shell)
+    shell.register_magics(magics)
+    notebook, awaiting = magics.notebook, Awaiting(shell)
+    undo = _undo[shell] = ExitStack()
+
+    for hooks, hook in (
+        (shell.input_transformers_cleanup, protect),
+        (shell.input_transformers_post, awaiting),
+        (shell.Completer.custom_matchers, matcher_for(magics.book)),
+    ):
+        hooks.insert(0, hook)
+        undo.callback(hooks.remove, hook)
+
+    for event, callback in (
+        ("pre_run_cell", notebook.before_cell),
+        ("pre_run_cell", awaiting.before_cell),
+        ("post_run_cell", notebook.after_cell),
+    ):
+        shell.events.register(event, callback)
+        undo.callback(shell.events.unregister, event, callback)
+
+    def draw_once(subject: Run | Comparison) -> None:
+        if subject not in notebook.shown:
+            notebook.show(subject._repr_mimebundle_())
+
+    formatter = shell.display_formatter.ipython_display_formatter
+    for kind in (Run, Comparison):
+        formatter.for_type(kind, draw_once)
+        undo.callback(formatter.pop, kind)
+
+
+def unload(shell: Any) -> None:
+    _undo.pop(shell).close()

@@ -1,0 +1,65 @@
+"""The notebook that a book lives in: its variables, its cells and its outputs."""
+
+from collections.abc import Mapping
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from IPython.core.interactiveshell import InteractiveShell
+from IPython.display import display
+
+from agentbook.run import Run
+from agentbook.session import Session
+from agentbook.views import bundles
+
+
+class Notebook:
+    def __init__(self, shell: InteractiveShell) -> None:
+        self.shell = shell
+        self.shown: list[object] = []
+        """What this cell's magics have drawn already, and its last line must not draw again."""
+        self._cell: tuple[str, object] | None = None
+        self._made_by: WeakKeyDictionary[Run | Session, tuple[str, object]] = WeakKeyDictionary()
+        self._outermost: object = None
+
+    def variables(self) -> Mapping[str, Any]:
+        variables: Mapping[str, Any] = self.shell.user_ns
+        return variables
+
+    def warn(self, message: str) -> None:
+        self.show(bundles.of_warning(message))
+
+    def show(self, bundle: bundles.Bundle) -> None:
+        display(bundle, raw=True)
+
+    @property
+    def can_redraw(self) -> bool:
+        """False in a terminal, and under `%%capture`."""
+        return hasattr(self.shell, "kernel") and hasattr(self.shell.display_pub, "session")
+
+    def before_cell(self, info: Any) -> None:
+        # `%%capture` runs its body as a cell within the cell, with no id.
+        if self._outermost is None:
+            self._outermost = info
+            self._cell = (info.cell_id, object()) if info.cell_id else None
+
+    def after_cell(self, result: Any) -> None:
+        if result is None or result.info is self._outermost:
+            self._outermost = self._cell = None
+            self.shown.clear()
+
+    def claim(self, made: Run | Session) -> None:
+        if self._cell:
+            self._made_by[made] = self._cell
+
+    def turns_to_keep(self, session: Session) -> int | None:
+        """The turns before those that an earlier execution of this cell added, if it added any."""
+        own = (run for run in session.runs if run.session is session)
+        return next((run._turn - 1 for run in own if self._made_earlier(run)), None)
+
+    def made_elsewhere(self, session: Session) -> bool:
+        maker = self._made_by.get(session)
+        return bool(maker and self._cell and not self._made_earlier(session))
+
+    def _made_earlier(self, made: Run | Session) -> bool:
+        maker = self._made_by.get(made)
+        return bool(maker and self._cell and maker[0] == self._cell[0] and maker != self._cell)

@@ -1,0 +1,247 @@
+"""The magics as IPython sees them, with their `?` help."""
+
+import importlib
+import textwrap
+from collections import ChainMap
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from IPython.core.interactiveshell import InteractiveShell
+from IPython.core.magic import (
+    Magics,
+    cell_magic,
+    line_cell_magic,
+    line_magic,
+    magics_class,
+    needs_local_scope,
+    no_var_expand,
+)
+
+from agentbook import waiting
+from agentbook.book import Book
+from agentbook.comparison import Comparison
+from agentbook.core.errors import AgentbookError, UsageError, shorten
+from agentbook.core.registry import UnknownNameError
+from agentbook.magics import commands, flags, launches
+from agentbook.magics.awaiting import caught_interrupts
+from agentbook.magics.live import Output, PlainOutput, WidgetOutput, runs_of
+from agentbook.magics.notebook import Notebook
+from agentbook.magics.options import help_for, parse_whole
+from agentbook.run import Run
+from agentbook.session import Session
+from agentbook.views import bundles
+from agentbook.views.escaping import printable
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def _documented(method: Method) -> Method:
+    """Add the options to the help, and keep IPython from expanding `$5` and `{x}` in the line."""
+    first, _, rest = (method.__doc__ or "").partition("\n")
+    sections = {
+        "Options": flags.OF_MAGIC[method.__name__],
+        "Options of an entry": flags.OF_ENTRY.get(method.__name__),
+    }
+    tables = (f"{title}:\n{help_for(options)}" for title, options in sections.items() if options)
+    method.__doc__ = "\n\n".join([f"{first}\n{textwrap.dedent(rest)}".rstrip(), *tables])
+    return no_var_expand(method)
+
+
+@contextmanager
+def _errors_on_one_line() -> Iterator[None]:
+    """The cell still fails, which stops Run All, but our frames would tell the user nothing."""
+    try:
+        yield
+    except (AgentbookError, KeyboardInterrupt) as error:
+        shown: Any = UsageError(str(error)) if isinstance(error, UnknownNameError) else error
+        message = str(error).partition("\n")[0] or "Stopped. What had finished is kept: see %dag."
+        shown._render_traceback_ = lambda: [
+            printable(f"{type(shown).__name__}: {shorten(message, 1000)}")
+        ]
+        raise shown from None
+
+
+@magics_class
+class AgentbookMagics(Magics):
+    def __init__(self, shell: InteractiveShell) -> None:
+        super().__init__(shell)
+        self.notebook = Notebook(shell)
+        self.book = Book()
+        self.book._engine.roster.host = self.notebook
+        self._last: Run | Comparison | None = None
+
+    @line_magic
+    @_documented
+    def agentbook(self, line: str) -> Book:
+        """Set the options of the notebook's Book, and return it. Alone, it shows them.
+
+        %agentbook --model haiku --workspace papers
+        book = %agentbook
+        """
+        with _errors_on_one_line():
+            commands.configure(self.book, line, self.notebook.variables())
+        return self.book
+
+    @cell_magic
+    @_documented
+    def agent(self, line: str, cell: str) -> None:
+        """Define an agent, or redefine it. The body is its system prompt.
+
+        %%agent reader --tools Read,Grep --description "Finds facts in the papers."
+        You read the papers and report each finding with its source.
+
+        The body may be a Claude Code agent file. Options win over its front matter.
+        """
+        with _errors_on_one_line():
+            commands.define(self.book, self.notebook, line, cell)
+
+    @line_magic
+    @_documented
+    def agents(self, line: str) -> None:
+        """List the agents, search them, or manage them.
+
+        %agents              all of them
+        %agents WORD         those whose name or description has the word
+        %agents show NAME    one, with its prompt
+        %agents load PATH    define those in a Claude Code agent file, or a folder of them
+        %agents remove NAME
+        """
+        with _errors_on_one_line():
+            commands.agents(self.book, self.notebook, line)
+
+    @line_cell_magic
+    @needs_local_scope
+    @_documented
+    def spawn(
+        self, line: str, cell: str | None = None, local_ns: Mapping[str, Any] | None = None
+    ) -> object:
+        """Run an agent on a prompt, show the graph, and return the Run.
+
+        run = %spawn lead --session base What do the papers say about costs?
+
+        Options stand before the prompt, which is taken as typed, except that {{name}} inserts a
+        variable. `%%spawn lead` takes the prompt from its body. With no agent, the body is a plan:
+
+        %%spawn
+        @costs --agent reader: What do the papers say about costs?
+        @writer: Write one page from {{costs}}.
+        """
+        return self._blocking("spawn", line, cell, local_ns)
+
+    @line_cell_magic
+    @needs_local_scope
+    @_documented
+    def fork(
+        self, line: str, cell: str | None = None, local_ns: Mapping[str, Any] | None = None
+    ) -> object:
+        """Branch a session. %fork returns the new Session, and %%fork a Comparison.
+
+        alt = %fork base alt --model opus
+
+        %%fork base --as result
+        @summary: Hand the writer a short summary.
+        @records --model haiku: Hand the writer every finding with its source.
+        """
+        return self._blocking("fork", line, cell, local_ns)
+
+    @line_magic
+    @_documented
+    def tasks(self, line: str) -> object:
+        """List the background runs, wait for them, or cancel them.
+
+        %tasks
+        %tasks wait [RUN]      RUN is a number in the list, a variable or a session. Default: all.
+        %tasks cancel [RUN]
+        """
+        return self._blocking("tasks", line, None, None)
+
+    @line_magic
+    @_documented
+    def dag(self, line: str) -> None:
+        """Show the graph of the last run, or of a named run, comparison or session.
+
+        %dag
+        %dag base
+        """
+        with _errors_on_one_line():
+            names = parse_whole(line, [], 1, "%dag [RUN or SESSION]").words
+            subject = (
+                commands.find_subject(self.book, names[0], self.notebook.variables())
+                if names
+                else self._last
+            )
+            if subject is None:
+                raise UsageError("Nothing has run yet. Start with `%spawn AGENT PROMPT`.")
+        if isinstance(subject, Session):
+            panels = [run._panel() for run in subject.runs]
+            self.notebook.show(bundles.of_runs(panels) if panels else subject._repr_mimebundle_())
+        elif self.notebook.can_redraw and not all(run._ended.is_set() for run in runs_of(subject)):
+            WidgetOutput(subject, stoppable=True)
+        else:
+            self.notebook.show(subject._repr_mimebundle_())
+
+    async def awaited(self, name: str, line: str, cell: str | None = None) -> object:
+        """What a top-level `%spawn`, `%fork` or `%tasks` is rewritten to."""
+        with (
+            self._running(name, line, cell, None, is_awaited=True) as (result, runs),
+            caught_interrupts() as interrupted,
+        ):
+            await waiting.until_ended(runs, interrupted.is_set)
+        return result
+
+    def _blocking(
+        self, name: str, line: str, cell: str | None, local: Mapping[str, Any] | None
+    ) -> object:
+        with self._running(name, line, cell, local, is_awaited=False) as (result, runs):
+            waiting.block(runs)
+        return result
+
+    @contextmanager
+    def _running(
+        self,
+        name: str,
+        line: str,
+        cell: str | None,
+        local: Mapping[str, Any] | None,
+        *,
+        is_awaited: bool,
+    ) -> Iterator[tuple[object, list[Run]]]:
+        """Start a magic's work, and yield its result and the runs that the caller must wait for."""
+        with _errors_on_one_line():
+            if self.notebook.can_redraw:
+                # Before the run, so that its first second is neither slowed nor missed.
+                for module in ("networkx", "agentbook.views.widget"):
+                    importlib.import_module(module)
+            variables = ChainMap(dict(local or {}), self.notebook.shell.user_ns)
+            launch: launches.Launch = getattr(launches, name)(
+                self.book, self.notebook, line, cell, variables
+            )
+            result = launch.result
+            if launch.bind:
+                self.notebook.shell.user_ns[launch.bind] = result
+            if name == "tasks" or not isinstance(result, Run | Comparison):
+                yield result, launch.awaited
+                if launch.awaited and result is None:
+                    self.notebook.show(launches.task_listing(self.book))
+                return
+            self._last = result
+            output = self._output(result, background=launch.background, is_awaited=is_awaited)
+            try:
+                yield result, [] if launch.background else runs_of(result)
+            finally:
+                if output and not launch.background:
+                    output.finish()
+            if isinstance(result, Run) and not launch.background:
+                result._checked()
+
+    def _output(
+        self, subject: Run | Comparison, *, background: bool, is_awaited: bool
+    ) -> Output | None:
+        self.notebook.shown.append(subject)
+        if self.notebook.can_redraw:
+            return WidgetOutput(subject, stoppable=background or is_awaited)
+        if background:
+            self.notebook.show(bundles.of_remark("Running in the background. See %tasks and %dag."))
+            return None
+        return PlainOutput(subject)
