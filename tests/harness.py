@@ -4,6 +4,7 @@ import json
 import time
 from dataclasses import dataclass
 from urllib.request import ProxyHandler, build_opener
+from uuid import uuid4
 
 from agentbook import AgentDefinition
 
@@ -59,8 +60,8 @@ def says(text, stop_reason="end_turn", **fields):
 
 def asks(*wanted):
     content = [
-        {"type": "tool_use", "id": f"toolu_asked{index}", "name": name, "input": given}
-        for index, (name, given) in enumerate(wanted)
+        {"type": "tool_use", "id": f"toolu_{uuid4().hex}", "name": name, "input": given}
+        for name, given in wanted
     ]
     return {"content": content, "stop_reason": "tool_use"}
 

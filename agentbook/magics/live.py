@@ -38,6 +38,10 @@ class Output(ABC):
     @abstractmethod
     def _draw_last(self) -> None: ...
 
+    @property
+    def is_due(self) -> bool:
+        return all(run._ended.is_set() for run in runs_of(self.subject))
+
     def finish(self) -> None:
         with self._lock:
             if not self._finished:

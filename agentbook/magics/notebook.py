@@ -7,6 +7,8 @@ from weakref import WeakKeyDictionary
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.display import display
 
+from agentbook.comparison import Comparison
+from agentbook.magics.live import WidgetOutput
 from agentbook.run import Run
 from agentbook.session import Session
 from agentbook.views import bundles
@@ -20,6 +22,7 @@ class Notebook:
         self._cell: tuple[str, object] | None = None
         self._made_by: WeakKeyDictionary[Run | Session, tuple[str, object]] = WeakKeyDictionary()
         self._outermost: object = None
+        self._live: list[WidgetOutput] = []
 
     def variables(self) -> Mapping[str, Any]:
         variables: Mapping[str, Any] = self.shell.user_ns
@@ -46,6 +49,14 @@ class Notebook:
         if result is None or result.info is self._outermost:
             self._outermost = self._cell = None
             self.shown.clear()
+            # nbclient stops listening after the last cell, so a picture that is due goes out now.
+            for output in [output for output in self._live if output.is_due]:
+                output.finish()
+                self._live.remove(output)
+
+    def show_live(self, subject: Run | Comparison, *, stoppable: bool) -> WidgetOutput:
+        self._live.append(output := WidgetOutput(subject, stoppable=stoppable))
+        return output
 
     def claim(self, made: Run | Session) -> None:
         if self._cell:

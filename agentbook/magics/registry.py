@@ -25,7 +25,7 @@ from agentbook.core.errors import AgentbookError, UsageError, shorten
 from agentbook.core.registry import UnknownNameError
 from agentbook.magics import commands, flags, launches
 from agentbook.magics.awaiting import caught_interrupts
-from agentbook.magics.live import Output, PlainOutput, WidgetOutput, runs_of
+from agentbook.magics.live import Output, PlainOutput, runs_of
 from agentbook.magics.notebook import Notebook
 from agentbook.magics.options import help_for, parse_whole
 from agentbook.run import Run
@@ -177,7 +177,7 @@ class AgentbookMagics(Magics):
             panels = [run._panel() for run in subject.runs]
             self.notebook.show(bundles.of_runs(panels) if panels else subject._repr_mimebundle_())
         elif self.notebook.can_redraw and not all(run._ended.is_set() for run in runs_of(subject)):
-            WidgetOutput(subject, stoppable=True)
+            self.notebook.show_live(subject, stoppable=True)
         else:
             self.notebook.show(subject._repr_mimebundle_())
 
@@ -240,7 +240,7 @@ class AgentbookMagics(Magics):
     ) -> Output | None:
         self.notebook.shown.append(subject)
         if self.notebook.can_redraw:
-            return WidgetOutput(subject, stoppable=background or is_awaited)
+            return self.notebook.show_live(subject, stoppable=background or is_awaited)
         if background:
             self.notebook.show(bundles.of_remark("Running in the background. See %tasks and %dag."))
             return None
