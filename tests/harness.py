@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from urllib.request import ProxyHandler, build_opener
 from uuid import uuid4
 
-from agentbook import AgentDefinition
+from agentbook import AgentDefinition, ToolCall
 
 open_url = build_opener(ProxyHandler({})).open
 
@@ -46,6 +46,20 @@ def calls(*responses):
 
 def task(prompt, agent="worker", **fields):
     return ["Task", {"subagent_type": agent, "prompt": prompt} | fields]
+
+
+def use(book, *wanted, **fields):
+    """The results of these (tool, input) calls, made one after another by an agent's steps."""
+    found = []
+
+    def steps(context):
+        for name, given in wanted:
+            found.append((yield ToolCall(name, given)))
+        return "used"
+
+    book.define(agent("user", steps=steps, **{"tools": [name for name, _ in wanted]} | fields))
+    book.spawn("user", "go")
+    return found
 
 
 def results(run):

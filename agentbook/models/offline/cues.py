@@ -91,4 +91,5 @@ def without_manner(sentence: str) -> str:
 def only_steers(sentence: str, agent_names: Iterable[str] = ()) -> bool:
     """Whether a sentence says how to work, and names no topic."""
     names = {term for name in agent_names for term in stems(name)}
-    return not set(stems(without_manner(sentence))) - _STEERING - names
+    asks = re.match(r"(?:what|which|who|when|where|why|how)\b", sentence, re.IGNORECASE)
+    return not set(stems(without_manner(sentence))) - (set() if asks else _STEERING | names)

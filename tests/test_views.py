@@ -1,0 +1,91 @@
+"""What is drawn for a run."""
+
+from itertools import combinations
+from xml.etree import ElementTree
+
+import pytest
+from harness import agent, calls, says, task
+
+from agentbook import Task, UsageError
+
+SVG = "{http://www.w3.org/2000/svg}"
+HOSTILE = '<script>alert(1)</script> <img src=x onerror=alert(1)> "&amp; \x1b[31m\x00 ]]>'
+
+
+def boxes(run, kind):
+    """Each box of the picture as (left, top, right, bottom, text)."""
+    found = []
+    for group in ElementTree.fromstring(run._repr_mimebundle_()["image/svg+xml"]):
+        if group.get("class", "").startswith(kind):
+            x, y = map(float, group.get("transform").removeprefix("translate(")[:-1].split())
+            frame = group.find(f"{SVG}rect")
+            text = " ".join("".join(one.itertext()) for one in group.iter(f"{SVG}text"))
+            found.append(
+                (x, y, x + float(frame.get("width")), y + float(frame.get("height")), text)
+            )
+    return found
+
+
+def test_parallel_calls_share_a_row_and_sequential_ones_do_not(book):
+    together, in_turn = (book.spawn("lead", f"{how} 3 SLEEP 0.2") for how in ("FANOUT", "CHAIN"))
+    assert len({top for _, top, *_ in boxes(together, "card")}) == 1
+    assert "3 in parallel" in [text for *_, text in boxes(together, "band")]
+    assert len({top for _, top, *_ in boxes(in_turn, "card")}) == 3
+    assert boxes(in_turn, "band") == []
+
+
+@pytest.mark.parametrize(
+    "prompt",
+    [
+        "hello",
+        "FANOUT 7",
+        "FANOUT 60",
+        "CHAIN 20",
+        "FANOUT 3 CHAIN 2 FANOUT 2",
+        calls([task("FANOUT 2", run_in_background=True)], [task("a"), task("b", "nobody")]),
+    ],
+)
+def test_nothing_overlaps_or_leaves_the_picture(book, prompt):
+    run = book.spawn("lead", prompt)
+    picture = ElementTree.fromstring(run._repr_mimebundle_()["image/svg+xml"])
+    width, height = (float(picture.get(side)) for side in ("width", "height"))
+    solid = boxes(run, ("card", "response", "more"))
+    assert solid
+    assert width <= 940
+    for left, top, right, bottom, _ in solid:
+        assert 0 <= left < right <= width
+        assert 0 <= top < bottom <= height
+    for one, other in combinations(solid, 2):
+        apart = one[2] <= other[0] or other[2] <= one[0] or one[3] <= other[1] or other[3] <= one[1]
+        assert apart, (one, other)
+
+
+def test_a_folded_fan_out_still_shows_its_failure(book):
+    book.define(agent("broken", steps=lambda context: (yield 1 / 0)))
+    run = book.plan({f"t{n}": Task("broken" if n == 29 else "worker", "hi") for n in range(30)})
+    assert any("broken" in text for *_, text in boxes(run, "card"))
+    assert "19 more tasks" in boxes(run, "more")[0][-1]
+
+
+def test_text_from_anyone_stays_text(book, server):
+    book.define(agent("<b>&", tools=[]))
+    answer = f"**Bold** {HOSTILE} ![x](http://127.0.0.1:9/x.png) [y](javascript:alert(1))"
+    server.script({}, says(HOSTILE), says(answer))
+    run = book.spawn("lead", calls([task(HOSTILE, "<b>&", description=HOSTILE)]), session="<i>")
+    bundle = run._repr_mimebundle_()
+    assert "<b>&" in boxes(run, "card")[0][-1]
+    assert "<strong>Bold</strong>" in bundle["text/html"]
+    assert bundle["text/html"].count("<img") == 1
+    for markup in ("<script", "<i>", 'href="javascript', "\x1b", "\x00"):
+        assert markup not in bundle["text/html"] + bundle["image/svg+xml"]
+    assert "\x1b" not in bundle["text/plain"]
+
+
+def test_save_writes_by_suffix(book, tmp_path):
+    run = book.spawn("lead", "FANOUT 2")
+    run.save(tmp_path / "run.svg")
+    run.save(tmp_path / "run.html")
+    assert ElementTree.parse(tmp_path / "run.svg").getroot().tag == f"{SVG}svg"
+    assert "done: 2 results" in (tmp_path / "run.html").read_text(encoding="utf-8")
+    with pytest.raises(UsageError, match=r"End the name in \.html or \.svg"):
+        run.save(tmp_path / "run.docx")
