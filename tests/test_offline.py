@@ -135,6 +135,11 @@ def test_any_folder_of_text(offline, papers, name, text, question, source):
     assert run.check_citations().invented == []
 
 
+def test_markdown_is_quoted_as_it_reads(offline, papers):
+    (papers / "gear.md").write_text("| **Anchor** | see [the `shed`](shed.md) |\n")
+    assert "“Anchor · see the shed”" in offline.spawn("scout", "Where is the anchor?").text
+
+
 def test_findings_are_valid_and_survive_a_writer(offline):
     offline.define(agent("scout", description="Looks up facts.", output_schema="findings"))
     run = offline.spawn("chief", QUESTION)

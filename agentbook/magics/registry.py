@@ -226,9 +226,14 @@ class AgentbookMagics(Magics):
                     self.notebook.show(launches.task_listing(self.book))
                 return
             self._last = result
-            output = self._output(result, background=launch.background, is_awaited=is_awaited)
+            output = None
             try:
+                output = self._output(result, background=launch.background, is_awaited=is_awaited)
                 yield result, [] if launch.background else runs_of(result)
+            except KeyboardInterrupt:
+                # It may have come while the first frame was drawn, before any wait began.
+                waiting.cancel(runs_of(result))
+                raise
             finally:
                 if output and not launch.background:
                     output.finish()

@@ -140,6 +140,14 @@ def _classify(suffix: str, lines: Lines) -> Iterator[_Line]:
         else:
             item = _ITEM.match(text)
             stands_alone = suffix in RECORDS or text.startswith("|")
-            yield _Line(
-                number, text[item.end() if item else 0 :], title, True, stands_alone or bool(item)
-            )
+            words = text[item.end() if item else 0 :]
+            words = _without_markup(words) if suffix == ".md" else words
+            yield _Line(number, words, title, True, stands_alone or bool(item))
+
+
+def _without_markup(text: str) -> str:
+    """A line of Markdown as its reader sees it. A table's cells are set apart by dots."""
+    text = re.sub(r"!?\[([^][]*)\]\([^()]*\)|`|\*\*", r"\1", text)
+    if not text.startswith("|"):
+        return text
+    return " · ".join(cell.strip() for cell in text.split("|") if cell.strip(" :-"))
