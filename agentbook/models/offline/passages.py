@@ -147,7 +147,7 @@ def _classify(suffix: str, lines: Lines) -> Iterator[_Line]:
 
 def _without_markup(text: str) -> str:
     """A line of Markdown as its reader sees it. A table's cells are set apart by dots."""
-    text = re.sub(r"!?\[([^][]*)\]\([^()]*\)|`|\*\*", r"\1", text)
+    text = re.sub(r"!?\[([^][]*)\]\([^()]*\)", r"\1", re.sub(r"`|\*\*", "", text))
     if not text.startswith("|"):
         return text
     return " · ".join(cell.strip() for cell in text.split("|") if cell.strip(" :-"))
