@@ -1,17 +1,19 @@
 """The front door."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from agentbook import waiting
+from agentbook.changes import Changes, changes_in
 from agentbook.comparison import Branch, Comparison
 from agentbook.core.actions import Task
 from agentbook.core.definitions import AgentDefinition
 from agentbook.core.errors import UsageError
 from agentbook.core.limits import Limits
-from agentbook.engine import Engine
+from agentbook.engine import Ask, Engine
 from agentbook.models.choice import DEFAULT_PACE, ModelOptions
+from agentbook.options import Options
 from agentbook.run import Run
 from agentbook.session import Session, Sessions
 from agentbook.views import bundles
@@ -26,7 +28,11 @@ class Book:
         base_url: Another server that speaks the Messages API.
         client: A ready async client of the anthropic package, such as `AsyncAnthropicBedrock()`.
         workspace: The folder that file tools are confined to.
+        store: The folder for what the book keeps. With None, worktrees go to a temporary one.
         limits: What a run may use.
+        approve: Is given each tool call, and returns "allow", "refuse" or "ask".
+        sandbox: "off" lets Bash and Python run with no sandbox and no approval.
+        mcp_servers: By name, a `command` with `args` and `env`, or a `url` with `headers`.
         aliases: Model ids by alias, over the built-in ones.
         prices: By model, the dollars for a million input, output and cache-read tokens.
         pace: The seconds that each response of the `offline` model takes.
@@ -39,7 +45,11 @@ class Book:
         base_url: str | None = None,
         client: Any = None,
         workspace: str | Path = ".",
+        store: str | Path | None = ".agentbook",
         limits: Limits | None = None,
+        approve: Callable[..., Any] | None = None,
+        sandbox: Literal["on", "off"] = "on",
+        mcp_servers: Mapping[str, Any] | None = None,
         aliases: Mapping[str, str] | None = None,
         prices: Mapping[str, tuple[float, float, float]] | None = None,
         pace: float = DEFAULT_PACE,
@@ -52,13 +62,22 @@ class Book:
             prices=prices or {},
             pace=pace,
         )
-        self._engine = Engine(models, workspace, limits or Limits())
+        options = Options(
+            models=models,
+            limits=limits or Limits(),
+            workspace=workspace,
+            store=store,
+            sandbox=sandbox,
+            approve=approve,
+            mcp_servers=mcp_servers or {},
+        )
+        self._engine = Engine(options)
         self._sessions = Sessions(self._engine)
 
     @property
     def model(self) -> str:
         """The model of agents that name none."""
-        return self._engine.models.default()
+        return self._engine.options.models.default()
 
     @property
     def workspace(self) -> Path:
@@ -66,7 +85,7 @@ class Book:
 
     @property
     def limits(self) -> Limits:
-        return self._engine.limits
+        return self._engine.options.limits
 
     @property
     def agents(self) -> Mapping[str, AgentDefinition]:
@@ -75,6 +94,11 @@ class Book:
     @property
     def sessions(self) -> Mapping[str, Session]:
         return self._sessions.by_name
+
+    @property
+    def changes(self) -> list[Changes]:
+        """The worktrees that wait to be applied or discarded, from earlier kernels too."""
+        return changes_in(self._engine.store.worktrees)
 
     def define(self, definition: AgentDefinition) -> AgentDefinition:
         """Add an agent, or replace the one of that name from the next run on."""
@@ -104,13 +128,14 @@ class Book:
 
         `at` first rewinds the session to that many turns. `model` holds for this turn alone.
         """
-        run = self._start_turn(agent, prompt, session, at, params, model, background)
+        run = self._start_turn(Ask(agent, prompt, params, model, at, background), session)
         return run if background else run.wait()
 
     def plan(self, tasks: Mapping[str, Task], *, background: bool = False) -> Run:
         """Run tasks with no coordinator. Each starts when its prompt's `{{label}}`s are ready."""
         run = self._sessions.start(
-            Run(self._engine.plan(tasks, None, raw=False)), background=background
+            Run(self._engine.plan(tasks, None, raw=False, background=background)),
+            background=background,
         )
         return run if background else run.wait()
 
@@ -126,23 +151,20 @@ class Book:
         return f"<Book: {len(self.agents)} agents, {len(self.sessions)} sessions>"
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
-        engine = self._engine
-        model = engine.models.full_name(self.model)
-        return bundles.of_book(
-            model, engine.workspace_name, self.limits, list(self.agents), list(self.sessions)
-        )
+        options = self._engine.options
+        rows = {
+            "workspace": str(options.workspace),
+            "limits": ", ".join(f"{name} {value:g}" for name, value in self.limits),
+            "sandbox": "off: commands run unguarded" if options.sandbox == "off" else "",
+            "approve": getattr(options.approve, "__name__", "set") if options.approve else "",
+            "MCP servers": ", ".join(options.mcp_servers),
+            "agents": ", ".join(self.agents),
+            "sessions": ", ".join(self.sessions),
+        }
+        return bundles.of_book(options.models.full_name(self.model), rows)
 
-    def _start_turn(
-        self,
-        agent: str,
-        prompt: str,
-        session: str | None,
-        at: int | None,
-        params: Any,
-        model: str | None,
-        background: bool,
-    ) -> Run:
-        target = self._sessions.open(session, self.agents[agent].name)
-        run = target._prepare(agent, prompt, params=params, model=model, at=at)
+    def _start_turn(self, ask: Ask, session: str | None) -> Run:
+        target = self._sessions.open(session, self.agents[ask.agent].name)
+        run = target._prepare(ask)
         self._sessions.add(target)
-        return self._sessions.start(run, background=background)
+        return self._sessions.start(run, background=ask.background)

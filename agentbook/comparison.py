@@ -7,6 +7,7 @@ from typing import Any
 
 from agentbook.core.errors import UsageError
 from agentbook.core.registry import Registry
+from agentbook.engine import Ask
 from agentbook.run import Run
 from agentbook.runtime.tree import Budget
 from agentbook.session import Session, Sessions
@@ -81,6 +82,6 @@ def _prepare(
     branch = branch if isinstance(branch, Branch) else Branch(branch)
     try:
         fork = base._branch(label, at=at, model=branch.model)
-        return fork._prepare(branch.agent or fork._agent, branch.prompt, budget=budget)
+        return fork._prepare(Ask(branch.agent or fork._agent, branch.prompt, budget=budget))
     except UsageError as error:
         raise UsageError(f"@{label}: {error}") from None

@@ -1,24 +1,36 @@
-"""A book's options, and the making of a run from them."""
+"""The making of a run from a book's options and agents."""
 
 import asyncio
 import sys
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 from agentbook.core.actions import Task
-from agentbook.core.errors import UsageError
-from agentbook.core.limits import Limits
-from agentbook.core.protocols import Host
-from agentbook.models.choice import ModelChoice, ModelOptions
+from agentbook.core.definitions import AgentDefinition
+from agentbook.core.errors import UsageError, shorten
+from agentbook.core.grants import COMMAND_TOOLS, WEB_TOOLS, WRITING_TOOLS
+from agentbook.core.protocols import Host, Model
+from agentbook.models.catalog import OFFLINE
+from agentbook.models.choice import ModelChoice
 from agentbook.models.connection import Connections
+from agentbook.options import Options
 from agentbook.roster import Roster
 from agentbook.runtime import bridge, loop
 from agentbook.runtime.briefs import Brief, checked_params
+from agentbook.runtime.kits import Kits
 from agentbook.runtime.plan import Plan
-from agentbook.runtime.tree import Budget, Tree
+from agentbook.runtime.servers import Servers
+from agentbook.runtime.tree import Budget, Site, Tree
 from agentbook.runtime.turns import Turn
+from agentbook.store.folder import StoreFolder
+from agentbook.toolbox import Toolbox
+from agentbook.tools.sandbox import working_bubblewrap
+from agentbook.tools.workspace import Workspace
 
 
 class ScriptHost:
@@ -33,93 +45,175 @@ class ScriptHost:
             frame, level = frame.f_back, level + 1
         warnings.warn(message, stacklevel=level)
 
+    def can_ask(self) -> bool:
+        # A kernel puts its own method in the place of input(), and says whether it is answered.
+        kernel = getattr(input, "__self__", None)
+        return bool(getattr(kernel, "_allow_stdin", sys.stdin and sys.stdin.isatty()))
+
+
+@dataclass(frozen=True)
+class Ask:
+    """What a turn is asked for with."""
+
+    agent: str
+    prompt: str
+    params: Any = None
+    model: str | None = None
+    at: int | None = None
+    background: bool = False
+    budget: Budget | None = None
+
 
 class Engine:
-    def __init__(self, models: ModelOptions, workspace: str | Path, limits: Limits) -> None:
+    options: Options
+    workspace: Path
+    store: StoreFolder
+
+    def __init__(self, options: Options) -> None:
         self.roster = Roster(ScriptHost())
-        self._connections = Connections()
+        self._connections, self._servers = Connections(), Servers()
         self._unpriced: set[str] = set()
         self._slots: dict[int, asyncio.Semaphore] = {}
-        self.configure(models, workspace, limits)
-        loop.close_with(self, self._connections.close)
+        self.configure(options, Options.model_fields)
+        for resource in (self._connections, self._servers):
+            loop.close_with(self, resource.close)
 
     @property
     def host(self) -> Host:
         return self.roster.host
 
-    def configure(self, models: ModelOptions, workspace: str | Path | None, limits: Limits) -> None:
-        """Change all of the options or, if one is bad, none. Runs under way keep theirs."""
-        if not isinstance(limits, Limits):
-            raise UsageError(f"limits is {limits!r}. Pass Limits(usd=…, depth=…).")
-        for name in (*filter(None, [models.model]), *models.prices):
-            models.full_name(name)
-        if workspace is not None:
-            root = Path(workspace).expanduser().resolve()
-            if not root.is_dir():
-                raise UsageError(
-                    f"The workspace {str(workspace)!r} is not a folder. Check the path."
-                )
-            self.workspace, self.workspace_name = root, str(workspace)
-        self.models, self.limits = models, limits
+    def configure(self, options: Options, given: Collection[str]) -> None:
+        """Change all of the options or, if one is bad, none. Runs under way keep theirs.
 
-    def turn(
-        self,
-        agent: str,
-        prompt: str,
-        *,
-        params: Any,
-        model: str | None,
-        previous: Turn | None,
-        budget: Budget | None,
-    ) -> Turn:
+        Only paths that are `given` are resolved anew, since the working folder may have changed.
+        """
+        for name in (*filter(None, [options.models.model]), *options.models.prices):
+            options.models.full_name(name)
+        root = (
+            Path(options.workspace).expanduser().resolve()
+            if "workspace" in given
+            else self.workspace
+        )
+        store = StoreFolder(options.store) if "store" in given else self.store
+        if not root.is_dir():
+            raise UsageError(
+                f"The workspace {str(options.workspace)!r} is not a folder. Check the path."
+            )
+        if root.is_relative_to(store.path):
+            raise UsageError(
+                f"The store {str(options.store)!r} holds the workspace. Give it its own folder."
+            )
+        self.options, self.workspace, self.store = options, root, store
+
+    def turn(self, ask: Ask, previous: Turn | None, session: str, *, is_fork: bool) -> Turn:
         """A turn that is ready to start. Whatever is wrong with it is refused here, at no cost."""
-        definition = self.roster.agents[agent]
-        if not isinstance(prompt, str):
-            raise UsageError(f"The prompt is a {type(prompt).__name__}. Pass text.")
-        if not prompt.strip() and params is None:
-            raise UsageError(f"The prompt is empty. Say what {agent} is to do.")
-        params = checked_params(definition, params)
-        tree, default = self._tree([(agent, model)], budget or Budget())
+        definition = self.roster.agents[ask.agent]
+        if not isinstance(ask.prompt, str):
+            raise UsageError(f"The prompt is a {type(ask.prompt).__name__}. Pass text.")
+        if not (prompt := ask.prompt.strip()) and ask.params is None:
+            raise UsageError(f"The prompt is empty. Say what {ask.agent} is to do.")
+        params = checked_params(definition, ask.params)
+        tree, default = self._tree([(ask.agent, ask.model)], ask.budget or Budget(), session)
         if not definition.steps:
             self.roster.warn_if_it_cannot_delegate(definition, prompt.partition("\n")[0])
+        apart = is_fork or ask.background
         return Turn(
             tree,
-            Brief(definition, prompt.strip(), default, model, prompt.strip(), params),
+            Brief(definition, prompt, default, ask.model, prompt, params, apart=apart),
             previous,
         )
 
     def plan(
-        self, tasks: Mapping[str, Task], variables: Mapping[str, Any] | None, *, raw: bool
+        self,
+        tasks: Mapping[str, Task],
+        variables: Mapping[str, Any] | None,
+        *,
+        raw: bool,
+        background: bool,
     ) -> Plan:
         known = (
             task
             for task in tasks.values()
             if isinstance(task, Task) and task.agent in self.roster.agents
         )
-        tree, default = self._tree([(task.agent, task.model) for task in known], Budget())
-        return Plan(tree, tasks, default, variables, raw=raw)
-
-    def _tree(self, starters: Iterable[tuple[str, str | None]], budget: Budget) -> tuple[Tree, str]:
-        """A tree for agents that start on these models, with all that they name checked."""
-        kits, choice = self.roster.kits(self.workspace), ModelChoice(self.models, self._connections)
-        for name, chosen in dict.fromkeys(starters):
-            top, *below = kits.named_by(kits.agents[name])
-            for agent in (top, *below):
-                kits.of(agent)
-            first = Brief(top, "", choice.default, chosen).model_name
-            for model in map(
-                choice, [first, *(Brief(agent, "", first).model_name for agent in below)]
-            ):
-                if not model.priced and model.name not in self._unpriced:
-                    self._unpriced.add(model.name)
-                    self.host.warn(unpriced(model.name))
-        slots = self._slots.setdefault(
-            self.limits.concurrency, asyncio.Semaphore(self.limits.concurrency)
+        tree, default = self._tree(
+            [(task.agent, task.model) for task in known], Budget(), uuid4().hex
         )
-        return Tree(kits, choice, self.limits, slots, budget, bridge.running_loop()), choice.default
+        return Plan(tree, tasks, default, variables, raw=raw, background=background)
+
+    def _tree(
+        self, starters: Iterable[tuple[str, str | None]], budget: Budget, owner: str
+    ) -> tuple[Tree, str]:
+        """A tree for agents that start on these models."""
+        options, limits = self.options, self.options.limits
+        toolbox = Toolbox(
+            self.host, set(self.roster.files), limits, self._servers, options.mcp_servers
+        )
+        kits, choice = (
+            Kits(self.roster.everyone, toolbox.find),
+            ModelChoice(options.models, self._connections),
+        )
+        tools = {
+            tool
+            for name, chosen in dict.fromkeys(starters)
+            for tool in self._prepare(
+                kits, choice, Brief(kits.agents[name], "", choice.default, chosen)
+            )
+        }
+        is_guarded = options.sandbox == "on" and not tools.isdisjoint(COMMAND_TOOLS)
+        sandbox = working_bubblewrap() if is_guarded else None
+        workspace = Workspace(self.workspace, self.workspace, self.store.path)
+        asks = options.sandbox == "on" and not sandbox
+        site = Site(
+            workspace, self.store, owner, sandbox, asks, options.approve, self.host.can_ask()
+        )
+        slots = self._slots.setdefault(limits.concurrency, asyncio.Semaphore(limits.concurrency))
+        return Tree(
+            site, kits, choice, limits, slots, budget, bridge.running_loop()
+        ), choice.default
+
+    def _prepare(self, kits: Kits, choice: ModelChoice, first: Brief) -> set[str]:
+        """Make ready all that could run below `first`, and return the names of their tools.
+
+        A fault in an agent that is named refuses the run. In any other, it fails only its task.
+        """
+        top = first.definition
+        named = {agent.name for agent in kits.named_by(top)}
+        tools, unserved = set(), []
+        for agent, names in kits.reach(top):
+            tools.update(names)
+            with suppress(*([] if agent.name in named else [UsageError])):
+                kits.tools_for(agent, names)
+                model = choice(
+                    (first if agent is top else Brief(agent, "", first.model_name)).model_name
+                )
+                unserved += _unserved(agent, names, model)
+                if agent.name in named and not model.priced and model.name not in self._unpriced:
+                    self._unpriced.add(model.name)
+                    self.host.warn(_unpriced(model.name))
+        if unserved:
+            self.host.warn(shorten(" ".join(unserved), 600))
+        return tools
 
 
-def unpriced(model: str) -> str:
+def _unserved(agent: AgentDefinition, tools: list[str], model: Model) -> list[str]:
+    sentences = []
+    if absent := [name for name in tools if name in WEB_TOOLS and name not in model.web_tools]:
+        listed = " and ".join(absent)
+        sentences.append(f"{agent.name} goes without {listed}, which {model.name} cannot serve.")
+    if (
+        model.name == OFFLINE
+        and not agent.steps
+        and (idle := [name for name in tools if name in WRITING_TOOLS])
+    ):
+        sentences.append(
+            f"{agent.name} will not use {', '.join(idle)}: offline writes no code and no files. "
+            "Use a real model, or steps."
+        )
+    return sentences
+
+
+def _unpriced(model: str) -> str:
     return (
         f"The price of {model} is unknown, so the usd limit cannot hold. Give it with "
         f"`%agentbook --price {model}=INPUT,OUTPUT,CACHE_READ` or `Book(prices=…)`."

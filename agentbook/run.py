@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Any, Self
 from agentbook import waiting
 from agentbook.analysis.citations import Citations, check_citations
 from agentbook.analysis.graph import graph_of
+from agentbook.changes import Changes, changes_of
+from agentbook.core.artifacts import Artifact
 from agentbook.core.errors import RunError
-from agentbook.core.events import Status
+from agentbook.core.events import Decided, Status
 from agentbook.core.findings import Finding
 from agentbook.core.records import RunRecord, TaskRecord, record_of
 from agentbook.core.schemas import to_json
@@ -87,6 +89,23 @@ class Run:
         return self._record.top.stages
 
     @property
+    def changes(self) -> Changes | None:
+        """What the top agent changed in its worktree. Each task's record has its own."""
+        changes: Changes | None = self._record.top.changes
+        return changes
+
+    @property
+    def artifacts(self) -> list[Artifact]:
+        """The tables, figures and data that the agents' Python handed back."""
+        return [artifact for task in self._record.everyone for artifact in task.artifacts]
+
+    @property
+    def decisions(self) -> list[Decided]:
+        """Each call that the `approve` callback or the user decided on."""
+        decided = (decision for task in self._record.everyone for decision in task.decisions)
+        return sorted(decided, key=lambda decision: decision.at)
+
+    @property
     def logs(self) -> list[str]:
         """What steps wrote with `context.log`."""
         return [note.text for _, note in self._record.notes if note.kind == "log"]
@@ -133,7 +152,10 @@ class Run:
         cached = self._cached
         if cached is None or cached[0] != len(log):
             moment = log[:]
-            cached = self._cached = (len(moment), record_of(moment))
+            record = record_of(moment)
+            for task in record.everyone:
+                task.changes = task.changed and changes_of(task.changed)
+            cached = self._cached = (len(moment), record)
         return cached[1]
 
     def _start(self) -> Self:

@@ -1,15 +1,17 @@
 """A conversation with a top agent, and its forks."""
 
 from copy import copy, deepcopy
+from dataclasses import replace
 from typing import Any, cast
+from uuid import uuid4
 
+from agentbook.changes import Changes
 from agentbook.core.errors import UsageError
 from agentbook.core.messages import Json
 from agentbook.core.registry import Registry
-from agentbook.engine import Engine
+from agentbook.engine import Ask, Engine
 from agentbook.run import Run
 from agentbook.runtime.bridge import block_until
-from agentbook.runtime.tree import Budget
 from agentbook.runtime.turns import Turn
 from agentbook.views import bundles, labels
 
@@ -19,6 +21,7 @@ class Session:
 
     def __init__(self, sessions: "Sessions", name: str, agent: str) -> None:
         self.name = name
+        self._id = uuid4().hex
         self._sessions = sessions
         self._agent = agent
         self._model: str | None = None
@@ -37,11 +40,16 @@ class Session:
         turn = _turn_of(self._head)
         return deepcopy(turn.remembered.history.messages()) if turn else []
 
+    @property
+    def changes(self) -> Changes | None:
+        """What its turns have changed in a worktree of its own, and that waits to be applied."""
+        own = (run.changes for run in reversed(self.runs) if run.session is self)
+        return next((changes for changes in own if changes and changes._is_waiting), None)
+
     def send(self, prompt: str, *, params: Any = None, background: bool = False) -> Run:
         """Add a turn. If the session is busy, it starts when the turn before it has ended."""
-        run = self._sessions.start(
-            self._prepare(self._agent, prompt, params=params), background=background
-        )
+        ask = Ask(self._agent, prompt, params, background=background)
+        run = self._sessions.start(self._prepare(ask), background=background)
         return run if background else run.wait()
 
     def fork(self, name: str, *, at: int | None = None, model: str | None = None) -> "Session":
@@ -51,6 +59,10 @@ class Session:
         fork = self._branch(name, at=at, model=model)
         if fork._head:
             block_until(fork._head._ended)
+        turn = _turn_of(fork._head)
+        if (worktree := turn and turn.remembered.worktree) and worktree.exists:
+            # Now, since this session may go on writing before the fork's first turn.
+            worktree.duplicate(replace(worktree.claim, owner=fork._id, description=f"Fork {name}"))
         self._sessions.add(fork)
         return fork
 
@@ -68,7 +80,7 @@ class Session:
 
     def _branch(self, name: str, *, at: int | None, model: str | None) -> "Session":
         if model:
-            self._sessions.engine.models.full_name(model)
+            self._sessions.engine.options.models.full_name(model)
         fork = Session(self._sessions, name, self._agent)
         fork._head, fork._model = self._turn_number(at), model or self._model
         fork._agent = fork._head._record.top.agent if fork._head and at is not None else self._agent
@@ -84,25 +96,11 @@ class Session:
             )
         return self.runs[at - 1] if at else None
 
-    def _prepare(
-        self,
-        agent: str,
-        prompt: str,
-        *,
-        params: Any = None,
-        model: str | None = None,
-        at: int | None = None,
-        budget: Budget | None = None,
-    ) -> Run:
+    def _prepare(self, ask: Ask) -> Run:
         """The next turn, checked but not started. The session is still as it was."""
-        previous = self._turn_number(at)
+        previous, ask = self._turn_number(ask.at), replace(ask, model=ask.model or self._model)
         turn = self._sessions.engine.turn(
-            agent,
-            prompt,
-            params=params,
-            model=model or self._model,
-            previous=_turn_of(previous),
-            budget=budget,
+            ask, _turn_of(previous), self._id, is_fork=bool(self._origin)
         )
         return Run(turn, self, previous)
 
@@ -167,6 +165,7 @@ class Sessions:
     def set_aside(self, session: Session) -> str:
         """Keep a session as it is now, under an unlisted name, in place of the last such copy."""
         backup = copy(session)
+        backup._id = uuid4().hex
         backup.name = f"{session.name}~"
         self._replaced[backup.name] = backup
         return backup.name

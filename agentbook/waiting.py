@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from threading import Event
 from typing import Protocol
 
+from agentbook.runtime import questions
 from agentbook.runtime.bridge import SLICE_SECONDS, block_until
 
 STOP_SECONDS = 0.8
@@ -33,6 +34,7 @@ async def until_ended(
     try:
         while not all(run._ended.is_set() for run in runs):
             await asyncio.sleep(SLICE_SECONDS / 2)
+            questions.ask_at_prompt(clicks_arrive=True)
             if is_interrupted():
                 raise KeyboardInterrupt
     except (asyncio.CancelledError, KeyboardInterrupt):

@@ -5,10 +5,11 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import Server, agent
+from harness import Server, agent, git, use
 from kernels import Kernel
 
 from agentbook import Book
+from agentbook.tools.sandbox import working_bubblewrap
 
 PAPERS = {
     "budget.md": """# Harbour budget
@@ -44,6 +45,11 @@ def no_real_keys_or_home(tmp_path_factory):
         yield
 
 
+@pytest.fixture(autouse=True)
+def in_a_folder_of_its_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
 @pytest.fixture(scope="session")
 def server_process():
     script = Path(__file__).with_name("messages_server.py")
@@ -68,6 +74,23 @@ def papers(tmp_path):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text, encoding="utf-8")
     return tmp_path / "papers"
+
+
+@pytest.fixture
+def repository(papers):
+    """The papers as a git repository, with an older branch and work that is not committed."""
+    (papers / ".gitignore").write_text("*.log\n")
+    for command in ("init -b main", "add .", "commit -m First", "branch older"):
+        git(papers, *command.split())
+    (papers / "notes.txt").write_text("".join(f"line {number}\n" for number in range(1, 41)))
+    git(papers, "add", ".")
+    git(papers, "commit", "-m", "Second")
+    (papers / "staged.txt").write_text("staged\n")
+    git(papers, "add", "staged.txt")
+    (papers / "reports/birds.txt").write_text("Terns have arrived.\n")
+    (papers / "untracked.txt").write_text("untracked\n")
+    (papers / "ignored.log").write_text("ignored\n")
+    return papers
 
 
 @pytest.fixture
@@ -97,6 +120,12 @@ def offline(papers):
     return book
 
 
+@pytest.fixture
+def call(offline):
+    """Makes one tool call as an agent, and returns its result."""
+    return lambda tool, **given: use(offline, (tool, given))[0]
+
+
 @pytest.fixture(scope="module")
 def kernel_process(tmp_path_factory):
     with Kernel(tmp_path_factory.mktemp("kernel")) as kernel:
@@ -110,12 +139,21 @@ def kernel(kernel_process, server, papers):
     return kernel_process
 
 
+def do_without(reason):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+@pytest.fixture
+def sandbox():
+    if not working_bubblewrap():
+        do_without("bubblewrap does not work here, so commands cannot be run in a sandbox.")
+
+
 @pytest.fixture(scope="session")
 def browser():
     program = shutil.which("chromium") or shutil.which("chromium-browser")
     if program is None:
-        stop = pytest.fail if os.environ.get("CI") else pytest.skip
-        stop("Chromium is not on PATH, so the browser tests cannot run.")
+        do_without("Chromium is not on PATH, so the browser tests cannot run.")
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:

@@ -1,8 +1,11 @@
 """Talking to the stand-in server, and writing the prompts that steer it."""
 
 import json
+import subprocess
 import time
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 from uuid import uuid4
 
@@ -95,6 +98,27 @@ def edges(run, kind):
     graph = run.graph
     chosen = (edge for *edge, found in graph.edges(data="kind") if found == kind)
     return sorted(tuple(graph.nodes[node]["agent"] for node in edge) for edge in chosen)
+
+
+def git(folder, *arguments):
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    command = ["git", "-C", folder, *identity, *arguments]
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+
+def contents(folder):
+    """Every file's bytes, those in .git too, but not the store's."""
+    files = (path for path in folder.rglob("*") if ".agentbook" not in path.parts)
+    return {str(path.relative_to(folder)): path.read_bytes() for path in files if path.is_file()}
+
+
+def is_running(marker):
+    """Whether any process has `marker` in its command line."""
+    for path in Path("/proc").glob("[0-9]*/cmdline"):
+        with suppress(OSError):
+            if marker.encode() in path.read_bytes():
+                return True
+    return False
 
 
 def until(condition, seconds=30):

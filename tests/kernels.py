@@ -66,9 +66,9 @@ class Kernel:
         for name in ("lead", "worker"):
             self.run(f'%%agent {name} --tools Task --description "Serves."\nYou are {name}.')
 
-    def start(self, code, cell_id=None):
-        content = {"code": code, "silent": False, "store_history": True, "allow_stdin": False}
-        content |= {"user_expressions": {}, "stop_on_error": False}
+    def start(self, code, cell_id=None, *, allow_stdin=False):
+        content = {"code": code, "silent": False, "store_history": True}
+        content |= {"allow_stdin": allow_stdin, "user_expressions": {}, "stop_on_error": False}
         metadata = {"cellId": cell_id} if cell_id else {}
         message = self.client.session.msg("execute_request", content, metadata=metadata)
         self.client.shell_channel.send(message)

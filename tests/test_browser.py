@@ -79,3 +79,17 @@ def test_saved_pictures_and_answers_show_in_a_notebook_that_is_not_trusted(open_
         assert left["height"] > 100
         assert (left["y"], left["x"] + left["width"] < right["x"]) == (right["y"], True)
     reopened.tab.close()
+
+
+def test_calls_are_approved_with_buttons(open_page):
+    page = open_page(
+        "ask = lambda call: 'ask'\n%agentbook --approve ask",
+        f"run = %spawn lead {calls([task('<b>first</b>')], [task('second')])}",
+        "[(one.allowed, one.by) for one in run.decisions]",
+    )
+    page.run(3)
+    output = page.run(4)
+    for prompt, button in (("<b>first</b>", "Refuse"), ("second", "Allow")):
+        expect(output.locator(".agentbook-question")).to_contain_text(f"prompt: {prompt}")
+        output.get_by_role("button", name=button).click()
+    expect(page.run(5)).to_contain_text("[(False, 'user'), (True, 'user')]")

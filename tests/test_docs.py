@@ -13,7 +13,9 @@ PAGES = {path: path.read_text("utf-8") for path in [ROOT / "README.md", *ROOT.gl
 @pytest.mark.parametrize(
     "page", sorted(page for page in PAGES if "```python" in PAGES[page]), ids=lambda page: page.name
 )
-def test_examples(kernel_process, papers, page):
+def test_examples(kernel_process, papers, page, request):
+    if 'ToolCall("Python"' in PAGES[page]:
+        request.getfixturevalue("sandbox")
     kernel_process.run(f"%cd {papers.parent}\n{START_OVER}")
     for cell in re.findall(r"^```python\n(.*?)^```$", PAGES[page], re.DOTALL | re.MULTILINE):
         assert "✗" not in kernel_process.run(cell).text

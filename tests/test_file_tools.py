@@ -3,14 +3,8 @@
 import os
 
 import pytest
-from harness import use
 
 from agentbook.tools import workspace
-
-
-@pytest.fixture
-def call(offline):
-    return lambda tool, **given: use(offline, (tool, given))[0]
 
 
 def test_read_numbers_lines_and_says_how_to_go_on(call):

@@ -35,7 +35,9 @@ class Source:
         """Whether `other` names this place, or a place within it."""
         short, long = sorted((self.document, other.document), key=len)
         same_document = long == short or long.endswith(f"/{short}")
-        same_page = self.page is None or other.page is None or self.page == other.page
+        # Only of a PDF do the tools say which page they returned.
+        is_unpaged = other.page is None and not long.lower().endswith(".pdf")
+        same_page = is_unpaged or self.page in (None, other.page)
         return same_document and self.line in (None, other.line) and same_page
 
 
@@ -68,17 +70,24 @@ class SourceReader:
 
 def returned_by(call: events.Called) -> Iterator[Source]:
     """Every place whose text, or whose name, a tool's result held."""
-    if call.is_error or call.name in DELEGATION_TOOLS:
+    if call.is_error or call.name in (*DELEGATION_TOOLS, "Write", "Edit"):
         return
     yield from (Source(url.rstrip("/")) for url in _URL.findall(call.result))
-    if call.name == "Read" and (numbers := re.findall(r"^ *(\d+)\t", call.result, re.MULTILINE)):
-        document = str(call.input["file_path"]).removeprefix("./")
+    document = str(call.input.get("file_path")).removeprefix("./").removeprefix("/sandbox/")
+    if call.name == "Read" and call.result.startswith("[Page "):
+        pages = re.findall(r"^\[Page (\d+)\]$", call.result, re.MULTILINE)
+        yield from (Source(document, page=int(page)) for page in pages)
+    elif call.name == "Read" and (numbers := re.findall(r"^ *(\d+)\t", call.result, re.MULTILINE)):
         yield from (Source(document, int(number)) for number in numbers)
+    elif call.name == "Read" and call.result.endswith(" is an image."):
+        yield Source(document)
     elif call.name == "Grep" and call.input.get("output_mode") == "content":
         matched = set(re.findall(r"^([^:\n]+):\d+:", call.result, re.MULTILINE))
         for document in sorted(name for name in matched if not re.search(r"\.\w+-\d+-", name)):
             numbers = re.findall(rf"^{re.escape(document)}[:-](\d+)[:-]", call.result, re.MULTILINE)
             yield from (Source(document, int(number)) for number in numbers)
+        pages = re.findall(r"^(.+?)([:-])page (\d+)\2", call.result, re.MULTILINE)
+        yield from (Source(name, page=int(page)) for name, _, page in dict.fromkeys(pages))
     elif call.name in ("Read", "Glob", "Grep"):
         lines = (
             line

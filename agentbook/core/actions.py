@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from enum import Enum
-from typing import Any
+from typing import Any, Literal
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,6 +15,7 @@ class Task:
     _: KW_ONLY
     params: Any = None
     model: str | None = None
+    isolation: Literal["worktree"] | None = None
     attach: Sequence[str] = ()
     resume: str | None = None
     background: bool | None = None

@@ -35,6 +35,10 @@ class AgentDefinition(Checked):
     """Seconds from its start, its subagents' time included."""
     background: bool = False
     """Whether a Task call that does not say otherwise runs it in the background."""
+    isolation: Literal["worktree"] | None = None
+    """Whether it always works in a private checkout."""
+    vars: list[str] | dict[str, Any] = Field(default_factory=list)
+    """The variables that its Python tool gets copies of: their names, or values by name."""
     input_schema: Any = None
     """The shape of its `params`: a pydantic model or JSON Schema."""
     output_schema: Any = None
@@ -56,7 +60,7 @@ class AgentDefinition(Checked):
     def _trim(cls, text: str) -> str:
         return text.strip()
 
-    @field_validator("tools", "disallowed_tools", mode="before")
+    @field_validator("tools", "disallowed_tools", "vars", mode="before")
     @classmethod
     def _split(cls, tools: object) -> object:
         return split_tools(tools) if isinstance(tools, str) else tools
@@ -81,6 +85,9 @@ class AgentDefinition(Checked):
                 "steps must be a generator function, such as `def steps(context)` "
                 "with a `yield` in it"
             )
+        for name in self.vars:
+            if not name.isidentifier():
+                raise ValueError(f"vars holds {name!r}. List the names of whole variables")
         inherits = self.include_message_history or self.inherit_parent_system_prompt
         if not (self.prompt or self.steps or inherits):
             raise ValueError("the prompt is empty. Write the agent's instructions in it")

@@ -3,10 +3,13 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from agentbook.core.artifacts import Artifact
+from agentbook.core.findings import Finding
 from agentbook.core.messages import Json
 from agentbook.core.usage import Usage
 
 Status = Literal["queued", "running", "done", "failed", "cancelled", "limited"]
+Decider = Literal["callback", "user", "nobody"]
 NoteKind = Literal["log", "refusal", "limit", "warning"]
 
 
@@ -18,6 +21,8 @@ class Outcome:
     error: str | None = None
     scripted: bool = False
     """Whether the user's steps, and no model, wrote the text."""
+    cited: tuple[Finding, ...] = ()
+    """What the text cites from the web tools' results."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +51,7 @@ class Briefed(Event):
     system: str
     prompt: str
     tools: tuple[str, ...]
+    isolated: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,6 +90,38 @@ class Called(Event):
     input: Json
     result: str
     is_error: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Questioned(Event):
+    """A call waits for the user's approval."""
+
+    number: int
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Decided(Event):
+    agent: str
+    name: str
+    input: Json
+    allowed: bool
+    by: Decider
+    question: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Produced(Event):
+    artifact: Artifact
+
+
+@dataclass(frozen=True, slots=True)
+class Changed(Event):
+    """The task's worktree holds changes, and is kept."""
+
+    folder: str
+    files: tuple[str, ...]
+    diff: str
 
 
 @dataclass(frozen=True, slots=True)

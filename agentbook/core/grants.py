@@ -2,13 +2,19 @@
 
 import re
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 
 from agentbook.core.errors import UsageError
 
 DEFAULT_TOOLS = ("Read", "Glob", "Grep")
 DELEGATION_TOOLS = ("Task", "TaskOutput", "TaskStop", "spawn_agents")
+COMMAND_TOOLS = ("Bash", "Python")
+WRITING_TOOLS = ("Write", "Edit", *COMMAND_TOOLS)
+WEB_TOOLS = ("WebSearch", "WebFetch")
+BUILT_IN_TOOLS = DEFAULT_TOOLS + DELEGATION_TOOLS + WRITING_TOOLS + WEB_TOOLS
+MCP_PREFIX = "mcp__"
 
-_SPELLINGS = {name.lower(): name for name in DEFAULT_TOOLS + DELEGATION_TOOLS} | {"agent": "Task"}
+_SPELLINGS = {name.lower(): name for name in BUILT_IN_TOOLS} | {"agent": "Task"}
 _ENTRY = re.compile(r"([^()]+?)\s*(?:\((.*)\))?", re.DOTALL)
 
 
@@ -17,6 +23,12 @@ class Grant:
     name: str
     scope: tuple[str, ...] | None = None
     """What stood in parentheses, or None where there were none."""
+
+    def covers(self, tool: str) -> bool:
+        """`mcp__notes` and `mcp__notes__*` stand for all of a server's tools."""
+        if not self.name.startswith(MCP_PREFIX):
+            return tool == self.name
+        return fnmatchcase(tool, self.name) or tool.startswith(f"{self.name}__")
 
 
 def parse_grant(entry: str) -> Grant:

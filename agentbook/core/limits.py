@@ -23,6 +23,9 @@ class Limits(Checked):
     retries: NonNegativeInt = 8
     """Further tries of a request that failed for a passing reason."""
 
+    memory_mb: PositiveInt = 4096
+    """Megabytes for the process of one agent's Python tool."""
+
     def reached(self, name: str) -> str:
         """The message for a limit that was hit, with the way to raise it."""
         value = getattr(self, name)

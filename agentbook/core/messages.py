@@ -1,7 +1,8 @@
 """Conversation history: an immutable chain, so that a fork is a pointer."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import filterfalse
 from typing import Any, Literal
 
 Json = dict[str, Any]
@@ -31,12 +32,17 @@ class History:
             link = link.earlier
         return found[::-1]
 
-    def without_thinking(self) -> "History":
+    def blocks(self) -> list[Json]:
+        return [block for message in self.messages() for block in message["content"]]
+
+    def without(self, is_unwanted: Callable[[Json], bool]) -> "History":
         history = History()
         for message in self.messages():
-            blocks = [block for block in message["content"] if block["type"] not in THINKING]
-            history = history.add(message["role"], blocks)
+            history = history.add(message["role"], [*filterfalse(is_unwanted, message["content"])])
         return history
+
+    def without_thinking(self) -> "History":
+        return self.without(lambda block: block["type"] in THINKING)
 
 
 def text_block(text: str) -> Json:

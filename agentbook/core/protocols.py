@@ -1,6 +1,6 @@
-"""What the runtime needs from a model, from a tool and from the place where it runs."""
+"""What the runtime needs from a model and from the place where it runs."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -55,20 +55,15 @@ class Model(Protocol):
     @property
     def priced(self) -> bool: ...
 
+    @property
+    def web_tools(self) -> tuple[str, ...]:
+        """Those of WebSearch and WebFetch that its server runs."""
+
     async def respond(self, request: Request, meter: Meter) -> Reply: ...
 
 
 class ToolError(Exception):
     """A call that could not be served. The message goes back to the model as an error result."""
-
-
-@dataclass(frozen=True, slots=True)
-class Tool:
-    name: str
-    description: str
-    input_schema: Json
-    run: Callable[[Json], str] | Callable[[Json], Awaitable[str]]
-    """A plain function runs in a thread, and a coroutine function on the caller's event loop."""
 
 
 class Host(Protocol):
@@ -77,3 +72,6 @@ class Host(Protocol):
     def variables(self) -> Mapping[str, Any]: ...
 
     def warn(self, message: str) -> None: ...
+
+    def can_ask(self) -> bool:
+        """Whether somebody is there to answer `input()`."""

@@ -8,6 +8,7 @@ from operator import attrgetter
 from typing import Any
 
 from agentbook.core import events
+from agentbook.core.artifacts import Artifact
 from agentbook.core.errors import shorten
 from agentbook.core.events import Status
 from agentbook.core.findings import Finding, findings_in
@@ -45,6 +46,15 @@ class TaskRecord:
     responses: list[events.Responded] = field(default_factory=list)
     requests: list[events.Requested] = field(default_factory=list)
     calls: list[events.Called] = field(default_factory=list)
+    questions: dict[int, events.Questioned] = field(default_factory=dict)
+    """Those that are still open."""
+    decisions: list[events.Decided] = field(default_factory=list)
+    artifacts: list[Artifact] = field(default_factory=list)
+    cited: tuple[Finding, ...] = ()
+    isolated: bool = False
+    changed: events.Changed | None = None
+    changes: Any = None
+    """The `Changes` that act on what `changed` describes. The Run fills this in."""
     children: list["TaskRecord"] = field(default_factory=list)
 
     @property
@@ -59,7 +69,7 @@ class TaskRecord:
 
     @property
     def findings(self) -> list[Finding]:
-        found = findings_in(self.output)
+        found = findings_in([self.output, self.cited])
         return [finding.model_copy(update={"agent": self.agent}) for finding in found]
 
     @property
@@ -156,6 +166,7 @@ def _apply(event: events.Event, task: TaskRecord) -> None:
     match event:
         case events.Briefed():
             task.system, task.prompt, task.tools = event.system, event.prompt, event.tools
+            task.isolated = event.isolated
         case events.Started():
             task.status, task.started = "running", event.at
         case events.Requested():
@@ -167,9 +178,19 @@ def _apply(event: events.Event, task: TaskRecord) -> None:
             task.responses.append(event)
         case events.Called():
             task.calls.append(event)
+        case events.Questioned():
+            task.questions[event.number] = event
+        case events.Decided():
+            task.questions.pop(event.question or 0, None)
+            task.decisions.append(event)
+        case events.Produced():
+            task.artifacts.append(event.artifact)
+        case events.Changed():
+            task.changed = event
         case events.Collected() if task.parent:
             task.collected_in = len(task.parent.responses)
         case events.Ended(outcome=outcome):
             task.status, task.text, task.output = outcome.status, outcome.text, outcome.output
             task.error, task.scripted = outcome.error, outcome.scripted
-            task.finished, task.retrying = event.at, None
+            task.finished, task.cited = event.at, outcome.cited
+            task.retrying, task.questions = None, {}

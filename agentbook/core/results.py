@@ -14,32 +14,33 @@ class Result(str):
     error: str | None
     id: str | None
     agent: str | None
+    findings: list[Finding]
+    _remark: str
+    """What the runtime adds for a model, such as where the task's changes are."""
 
     @classmethod
-    def of(cls, outcome: Outcome, *, id: str | None = None, agent: str | None = None) -> Self:
+    def of(
+        cls, outcome: Outcome, *, id: str | None = None, agent: str | None = None, remark: str = ""
+    ) -> Self:
         result = cls(outcome.text)
         result.status, result.output, result.error = outcome.status, outcome.output, outcome.error
-        result.id, result.agent = id, agent
+        result.id, result.agent, result._remark = id, agent, remark
+        found = findings_in([outcome.output, outcome.cited])
+        result.findings = [finding.model_copy(update={"agent": agent}) for finding in found]
         return result
 
     @property
     def text(self) -> str:
         return str(self)
 
-    @property
-    def findings(self) -> list[Finding]:
-        return [
-            found.model_copy(update={"agent": self.agent}) for found in findings_in(self.output)
-        ]
-
 
 def report(result: Result) -> str:
     """A result as a model reads it. A task's is labelled, so that it can be attached or resumed."""
     if result.id is None:
-        return "\n\n".join(filter(None, [result.error, result.text])) or "(no output)"
+        return "\n\n".join(filter(None, [result.error, result.text])).rstrip() or "(no output)"
     # A traceback below the first line is for the user. It holds this machine's paths.
     cause = (result.error or "").partition("\n")[0]
-    body = "\n\n".join(filter(None, [cause, result.text]))
+    body = "\n\n".join(filter(None, [cause, result.text, result._remark]))
     return (
         f'<task id="{result.id}" agent="{result.agent}" status="{result.status}">\n{body}\n</task>'
     )

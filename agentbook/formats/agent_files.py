@@ -16,7 +16,7 @@ _ANY_TOOL = re.compile(r"^(tools\s*:)\s*(?:\*|'\*'|\"\*\")\s*$", re.MULTILINE | 
 _KEY = re.compile(r"([A-Za-z][\w-]*)\s*:")
 # Claude Code's further keys. They end an unquoted description, and nothing here acts on them.
 _IGNORED_KEYS = frozenset(
-    "auto_compact_window color experimental hooks initial_prompt isolation mcp_servers memory "
+    "auto_compact_window color experimental hooks initial_prompt mcp_servers memory "
     "omit_claude_md permission_mode skills".split()
 )
 
@@ -46,6 +46,8 @@ def read_agent_file(path: Path, warn: Callable[[str], None]) -> AgentDefinition:
         fields = parse_agent_text(text, lambda message: warn(f"{path}: {message}"))
         if "name" not in fields:
             raise UsageError("missing name. Add `name:` to the front matter.")
+        if fields.pop("vars", None):
+            warn(f"{path}: `vars` is ignored, since a file cannot grant itself your variables.")
         return AgentDefinition(**fields)
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from None

@@ -2,18 +2,17 @@
 
 import json
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 from agentbook.book import Book
 from agentbook.comparison import Comparison
+from agentbook.core.checked import Checked
 from agentbook.core.definitions import AgentDefinition
 from agentbook.core.errors import UsageError, shorten, unknown
-from agentbook.core.limits import Limits
 from agentbook.formats.agent_files import parse_agent_text
 from agentbook.magics import flags
 from agentbook.magics.notebook import Notebook
 from agentbook.magics.options import parse, parse_whole
-from agentbook.models.choice import ModelOptions
 from agentbook.run import Run
 from agentbook.runtime.kits import grants_of
 from agentbook.session import Session
@@ -21,23 +20,29 @@ from agentbook.views import bundles, labels
 
 MOST_AGENTS_LISTED = 100
 
+Settings = TypeVar("Settings", bound=Checked)
+
 
 def configure(book: Book, line: str, variables: Mapping[str, Any]) -> None:
     given = parse_whole(
         line, flags.AGENTBOOK, 0, "%agentbook --model MODEL --workspace FOLDER"
     ).options
-    engine = book._engine
-    limits = Limits(
-        **dict(engine.limits)
-        | {name: given.pop(name) for name in Limits.model_fields if name in given}
-    )
-    workspace = given.pop("workspace", None)
-    given["aliases"] = {**engine.models.aliases, **dict(given.pop("alias", []))}
-    given["prices"] = {**engine.models.prices, **dict(given.pop("price", []))}
-    if given.get("client"):
-        given["client"] = value_of("--client", given["client"], variables)
-    cleared: dict[str, Any] = {name: None for name, value in given.items() if value == ""}
-    engine.configure(ModelOptions(**dict(engine.models) | given | cleared), workspace, limits)
+    old = book._engine.options
+    given["aliases"] = {**old.models.aliases, **dict(given.pop("alias", []))}
+    given["prices"] = {**old.models.prices, **dict(given.pop("price", []))}
+    for name in ("client", "approve", "mcp_servers"):
+        if given.get(name):
+            given[name] = value_of(f"--{name.replace('_', '-')}", given[name], variables)
+    given = {
+        name: None if isinstance(value, str) and not value else value
+        for name, value in given.items()
+    }
+    given |= {"limits": _updated(old.limits, given), "models": _updated(old.models, given)}
+    book._engine.configure(_updated(old, given), given)
+
+
+def _updated(old: Settings, given: Mapping[str, Any]) -> Settings:
+    return type(old)(**{name: given.get(name, value) for name, value in old})
 
 
 def define(book: Book, notebook: Notebook, line: str, body: str) -> None:
@@ -142,8 +147,7 @@ def _listing(found: list[AgentDefinition], caption: str) -> bundles.Bundle:
 
 
 def _details(agent: AgentDefinition) -> bundles.Bundle:
-    fields = {name: value for name, value in agent if value and name != "prompt"} | {
-        "tools": _tools(agent)
-    }
+    fields = {name: value for name, value in agent if value and name != "prompt"}
+    fields |= {"tools": _tools(agent)} | ({"vars": ", ".join(agent.vars)} if agent.vars else {})
     rows = [[name, str(getattr(value, "__name__", value))] for name, value in fields.items()]
     return bundles.of_table([], rows, body=agent.prompt)

@@ -16,12 +16,14 @@ from agentbook.comparison import Comparison
 from agentbook.core.errors import UsageError
 from agentbook.magics import flags
 from agentbook.magics.options import Option, parse
+from agentbook.magics.tasks import ON_RUNS, ON_WORKTREES
 from agentbook.models.catalog import ALIASES, OFFLINE
 from agentbook.run import Run
+from agentbook.toolbox import tool_names
 
 _MAGIC = re.compile(rf"\s*(?:[\w.]+\s*=\s*)?%%?({'|'.join(flags.OF_MAGIC)})\s(.*)")
 _FRAGMENT = re.compile(r"[\w~-]*$")
-_ACTIONS = {"agents": ["show", "load", "remove"], "tasks": ["wait", "cancel"]}
+_ACTIONS = {"agents": ["show", "load", "remove"], "tasks": [*ON_RUNS, *ON_WORKTREES]}
 
 
 def matcher_for(book: Book) -> Callable[..., Any]:
@@ -66,6 +68,8 @@ def _in_line(book: Book, magic: str, before: str, fragment: str) -> Iterable[str
         return book.agents
     if magic == "fork" and not words:
         return book.sessions
+    if magic == "tasks" and words[0] in ON_WORKTREES:
+        return [changes._name for changes in book.changes]
     if magic in ("dag", "tasks"):
         variables = book._engine.host.variables().items()
         return [
@@ -105,10 +109,13 @@ def _values(book: Book, kind: str, before: str) -> Iterable[str]:
     if kind == "AGENT" or (kind == "TOOLS" and before.count("(") > before.count(")")):
         return book.agents
     choices: dict[str, Iterable[str]] = {
-        "TOOLS": book._engine.roster.tool_names(),
+        "TOOLS": tool_names(book._engine.host),
         "SESSION": book.sessions,
-        "MODEL": [*ALIASES, *book._engine.models.aliases, OFFLINE],
+        "MODEL": [*ALIASES, *book._engine.options.models.aliases, OFFLINE],
         "LEVEL": ["low", "medium", "high", "xhigh", "max"],
         "SCHEMA": ["findings"],
+        "VARIABLES": [name for name in book._engine.host.variables() if not name.startswith("_")],
+        "worktree": ["worktree"],
+        "on|off": ["on", "off"],
     }
     return choices.get(kind, [])

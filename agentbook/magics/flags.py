@@ -25,6 +25,7 @@ _AT = Option("at", "TURNS", "Keep only the session's first turns.", int)
 _RAW = Option("raw", None, "Leave {{name}} as typed.")
 _MODEL = Option("model", "MODEL", "sonnet, opus, haiku, fable, offline or a full id.")
 _AGENT = Option("agent", "AGENT", "The agent that takes this entry.")
+_ISOLATION = Option("isolation", "worktree", "Work in a private checkout.")
 _PARAMS = Option("params", "JSON", "The agent's params: JSON, or a variable's name.")
 
 LIMITS = [
@@ -37,10 +38,15 @@ LIMITS = [
     ),
     Option("idle", "SECONDS", "Silence after which a request is tried again.", float),
     Option("retries", "NUMBER", "Further tries of a failed request.", int),
+    Option("memory-mb", "NUMBER", "Megabytes for one agent's Python.", int),
 ]
 AGENTBOOK = [
     _MODEL,
     Option("workspace", "FOLDER", "The folder that file tools are confined to."),
+    Option("store", "FOLDER", "The folder for what the book keeps. '' is none."),
+    Option("approve", "FUNCTION", "Returns 'allow', 'refuse' or 'ask' for each tool call."),
+    Option("sandbox", "on|off", "off lets Bash and Python run with no sandbox and no approval."),
+    Option("mcp-servers", "JSON", "By name, a command or a url: JSON, or a variable's name."),
     Option("base-url", "URL", "Another server for the Messages API. '' goes back to the default."),
     Option("client", "VARIABLE", "A ready async client: Bedrock, Vertex or Foundry."),
     Option("alias", "NAME=ID", "Point an alias at a model id.", _alias, repeats=True),
@@ -53,6 +59,8 @@ AGENT = [
     Option(
         "tools", "TOOLS", "Such as Read,Grep or Task(a, b). '' is none. Default: Read,Glob,Grep."
     ),
+    Option("vars", "VARIABLES", "Give it a Python tool with private copies of these."),
+    _ISOLATION,
     Option("disallowed-tools", "TOOLS", "Withheld from this agent and all below it."),
     _MODEL,
     Option("effort", "LEVEL", "low, medium, high, xhigh or max."),
@@ -79,7 +87,7 @@ SPAWN = [
     _RAW,
 ]
 FORK = [_AT, _MODEL, _AS, _RAW]
-PLAN_ENTRY = [_AGENT, _MODEL, _PARAMS]
+PLAN_ENTRY = [_AGENT, _MODEL, _PARAMS, _ISOLATION]
 FORK_ENTRY = [_AGENT, _MODEL]
 
 OF_MAGIC = {

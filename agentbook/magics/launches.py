@@ -1,4 +1,4 @@
-"""The magics that start work, or wait for it: %spawn, %fork and %tasks."""
+"""The magics that start work: %spawn and %fork."""
 
 import re
 from collections.abc import Mapping
@@ -6,28 +6,26 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from agentbook import waiting
 from agentbook.book import Book
 from agentbook.comparison import Branch, Comparison
 from agentbook.core import templates
 from agentbook.core.actions import Task
-from agentbook.core.errors import UsageError, shorten, unknown
+from agentbook.core.errors import UsageError
+from agentbook.engine import Ask
 from agentbook.magics import flags
-from agentbook.magics.commands import find_subject, value_of
+from agentbook.magics.commands import value_of
 from agentbook.magics.entries import FORM, parse_entries
-from agentbook.magics.live import runs_of
 from agentbook.magics.notebook import Notebook
 from agentbook.magics.options import Parsed, parse, parse_whole
 from agentbook.run import Run
 from agentbook.session import Session
-from agentbook.views import bundles
 
 
 @dataclass
 class Launch:
     """What a magic has set going, and what the cell has still to do about it."""
 
-    result: Run | Comparison | Session | None = None
+    result: object = None
     bind: str | None = None
     background: bool = False
     awaited: list[Run] = field(default_factory=list)
@@ -60,9 +58,8 @@ def _turn(
     if at is None and session and session in book.sessions:
         at = notebook.turns_to_keep(book.sessions[session])
     params = value_of("--params", options["params"], variables) if "params" in options else None
-    run = book._start_turn(
-        agent, prompt, session, at, params, options.get("model"), options.get("background", False)
-    )
+    ask = Ask(agent, prompt, params, options.get("model"), at, options.get("background", False))
+    run = book._start_turn(ask, session)
     notebook.claim(run)
     names = "|".join(option.name for option in flags.SPAWN)
     if late := re.search(rf"\s(--(?:{names}))(?:[ =]\S+)?$", parsed.rest):
@@ -84,13 +81,15 @@ def _plan(book: Book, parsed: Parsed, body: str, variables: Mapping[str, Any]) -
             entry.options.get("agent", label),
             entry.prompt,
             model=entry.options.get("model", parsed.options.get("model")),
+            isolation=entry.options.get("isolation"),
             params=value_of("--params", entry.options["params"], variables)
             if "params" in entry.options
             else None,
         )
         for label, entry in parse_entries(body, flags.PLAN_ENTRY).items()
     }
-    return Run(book._engine.plan(tasks, variables, raw=parsed.options.get("raw", False)))
+    raw, background = (name in parsed.options for name in ("raw", "background"))
+    return Run(book._engine.plan(tasks, variables, raw=raw, background=background))
 
 
 def fork(
@@ -132,56 +131,6 @@ def _one_fork(
     session = base.fork(name, at=at, model=options.get("model"))
     notebook.claim(session)
     return session
-
-
-def tasks(
-    book: Book, notebook: Notebook, line: str, body: str | None, variables: Mapping[str, Any]
-) -> Launch:
-    action, *names = parse_whole(line, [], 2, "%tasks [wait|cancel] [NUMBER]").words or ["list"]
-    if action not in ("list", "wait", "cancel"):
-        raise UsageError(unknown("action", action, ["list", "wait", "cancel"]))
-    runs = _background(book, names[0], variables) if names else list(book._sessions.background)
-    if action == "cancel":
-        waiting.cancel(runs)
-    if action == "wait":
-        return Launch(runs[-1] if names and runs else None, awaited=runs)
-    notebook.show(task_listing(book))
-    return Launch()
-
-
-def _background(book: Book, name: str, variables: Mapping[str, Any]) -> list[Run]:
-    runs = book._sessions.background
-    if not name.isdecimal():
-        subject = find_subject(book, name, variables)
-        return subject.runs if isinstance(subject, Session) else runs_of(subject)
-    if not 1 <= int(name) <= len(runs):
-        raise UsageError(f"There is no background run {name}. %tasks lists their numbers.")
-    return [runs[int(name) - 1]]
-
-
-def task_listing(book: Book) -> bundles.Bundle:
-    rows = []
-    for number, run in enumerate(book._sessions.background, 1):
-        panel = run._panel()
-        progress = f"{sum(task.finished is not None for task in run.tasks)} of {len(run.tasks)}"
-        prompt = shorten(panel.record.top.description, 50)
-        rows.append(
-            [
-                str(number),
-                panel.title,
-                panel.place,
-                run.status,
-                progress,
-                " · ".join(panel.figures[-3:]),
-                prompt,
-            ]
-        )
-    nothing = "No background runs. Start one with `%spawn AGENT --background …`."
-    return bundles.of_table(
-        ["run", "agent", "session", "status", "tasks", "used", "prompt"],
-        rows,
-        "" if rows else nothing,
-    )
 
 
 def _expand(prompt: str, options: Mapping[str, Any], variables: Mapping[str, Any]) -> str:

@@ -4,11 +4,13 @@ import contextvars
 import threading
 import time
 from abc import ABC, abstractmethod
+from typing import Any
 
 from IPython.display import DisplayHandle, display
 
 from agentbook.comparison import Comparison
 from agentbook.run import Run
+from agentbook.runtime import questions
 from agentbook.views.escaping import printable
 from agentbook.views.panels import Panel
 
@@ -72,7 +74,7 @@ class WidgetOutput(Output):
         from agentbook.views.widget import LiveGraph
 
         self.subject = subject
-        self._widget = LiveGraph(self._stop if stoppable else None)
+        self._widget = LiveGraph(self._listen if stoppable else None)
         self._widget.show(panels := self._panels())
         view = {"model_id": self._widget.model_id, "version_major": 2, "version_minor": 0}
         plain = printable(f"{', '.join(panel.title for panel in panels)}: running…")
@@ -90,9 +92,14 @@ class WidgetOutput(Output):
         self._handle.update(self.subject._repr_mimebundle_(), raw=True)
         self._widget.close()
 
-    def _stop(self) -> None:
-        for run in runs_of(self.subject):
-            run._stop()
+    def _listen(self, message: dict[str, Any]) -> None:
+        if message["type"] == "stop":
+            for run in runs_of(self.subject):
+                run._stop()
+        elif question := questions.waiting.get(message["number"]):
+            question.has_buttons = True
+            if message["type"] == "answer":
+                question.answer(message["allowed"] is True)
 
 
 class PlainOutput(Output):

@@ -8,13 +8,14 @@ from IPython.core.interactiveshell import InteractiveShell
 from IPython.display import display
 
 from agentbook.comparison import Comparison
+from agentbook.engine import ScriptHost
 from agentbook.magics.live import WidgetOutput
 from agentbook.run import Run
 from agentbook.session import Session
 from agentbook.views import bundles
 
 
-class Notebook:
+class Notebook(ScriptHost):
     def __init__(self, shell: InteractiveShell) -> None:
         self.shell = shell
         self.shown: list[object] = []
@@ -29,7 +30,10 @@ class Notebook:
         return variables
 
     def warn(self, message: str) -> None:
-        self.show(bundles.of_warning(message))
+        # Each branch of a comparison would say the same.
+        if message not in self.shown:
+            self.shown.append(message)
+            self.show(bundles.of_warning(message))
 
     def show(self, bundle: bundles.Bundle) -> None:
         display(bundle, raw=True)

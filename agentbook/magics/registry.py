@@ -23,7 +23,7 @@ from agentbook.book import Book
 from agentbook.comparison import Comparison
 from agentbook.core.errors import AgentbookError, UsageError, shorten
 from agentbook.core.registry import UnknownNameError
-from agentbook.magics import commands, flags, launches
+from agentbook.magics import commands, flags, launches, tasks
 from agentbook.magics.awaiting import caught_interrupts
 from agentbook.magics.live import Output, PlainOutput, runs_of
 from agentbook.magics.notebook import Notebook
@@ -148,11 +148,14 @@ class AgentbookMagics(Magics):
     @line_magic
     @_documented
     def tasks(self, line: str) -> object:
-        """List the background runs, wait for them, or cancel them.
+        """List the background runs and the worktrees that are left, or act on one.
 
         %tasks
         %tasks wait [RUN]      RUN is a number in the list, a variable or a session. Default: all.
         %tasks cancel [RUN]
+        %tasks diff WORKTREE   shows its changes, and returns them
+        %tasks apply WORKTREE
+        %tasks discard WORKTREE
         """
         return self._blocking("tasks", line, None, None)
 
@@ -214,16 +217,15 @@ class AgentbookMagics(Magics):
                 for module in ("networkx", "agentbook.views.widget"):
                     importlib.import_module(module)
             variables = ChainMap(dict(local or {}), self.notebook.shell.user_ns)
-            launch: launches.Launch = getattr(launches, name)(
-                self.book, self.notebook, line, cell, variables
-            )
+            start = {"spawn": launches.spawn, "fork": launches.fork, "tasks": tasks.tasks}[name]
+            launch = start(self.book, self.notebook, line, cell, variables)
             result = launch.result
             if launch.bind:
                 self.notebook.shell.user_ns[launch.bind] = result
             if name == "tasks" or not isinstance(result, Run | Comparison):
                 yield result, launch.awaited
                 if launch.awaited and result is None:
-                    self.notebook.show(launches.task_listing(self.book))
+                    tasks.show_listing(self.book, self.notebook)
                 return
             self._last = result
             output = None

@@ -28,6 +28,7 @@ class Price(NamedTuple):
 CACHE_WRITE_FACTOR = 1.25
 LONG_PROMPT_TOKENS = 100_000
 US_ONLY_FACTOR = 1.1
+DOLLARS_A_SEARCH = 0.01
 
 PRICES = {
     "claude-opus-5-6": Price(4, 20, 0.20),
@@ -68,4 +69,5 @@ def cost_of(usage: Usage, price: Price, region: str | None) -> float:
     ) / 1e6
     if usage.total_tokens - usage.output_tokens > LONG_PROMPT_TOKENS:
         dollars *= price.long_prompt_factor
-    return dollars * US_ONLY_FACTOR if region == "us" else dollars
+    dollars *= US_ONLY_FACTOR if region == "us" else 1
+    return dollars + usage.web_searches * DOLLARS_A_SEARCH

@@ -6,6 +6,7 @@ from typing import Any
 
 import anthropic
 
+from agentbook.core.grants import WEB_TOOLS
 from agentbook.core.messages import Json, text_block
 from agentbook.core.protocols import Meter, ModelError, Reply, Request
 from agentbook.core.usage import Usage
@@ -25,6 +26,13 @@ class Claude:
     @property
     def priced(self) -> bool:
         return self.price is not None
+
+    @property
+    def web_tools(self) -> tuple[str, ...]:
+        cloud = type(self.client).__name__
+        if "claude" not in self.name or "Bedrock" in cloud:
+            return ()
+        return ("WebSearch",) if "Vertex" in cloud else WEB_TOOLS
 
     async def respond(self, request: Request, meter: Meter) -> Reply:
         timeout = anthropic.Timeout(request.idle, connect=CONNECT_SECONDS, pool=None)
@@ -71,6 +79,7 @@ class Claude:
             used.output_tokens or 0,
             used.cache_read_input_tokens or 0,
             used.cache_creation_input_tokens or 0,
+            (used.server_tool_use and used.server_tool_use.web_search_requests) or 0,
         )
         meter.cost = cost_of(meter.usage, self.price, used.inference_geo) if self.price else None
 

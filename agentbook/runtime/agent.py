@@ -1,31 +1,32 @@
 """The one agent loop. It serves coordinators and subagents alike."""
 
 import asyncio
-import inspect
+from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cached_property
+from itertools import takewhile
 from typing import Any
 
-from agentbook.core import events
-from agentbook.core.errors import AgentbookError, shorten, unknown
+from agentbook.core import events, web
+from agentbook.core.errors import shorten
 from agentbook.core.events import Outcome
-from agentbook.core.grants import DELEGATION_TOOLS, tool_name
 from agentbook.core.messages import Json, calls_in, reminder, text_block, text_of
 from agentbook.core.protocols import ToolError
 from agentbook.core.results import Result
 from agentbook.core.schemas import MismatchError, Schema
-from agentbook.runtime import bridge
+from agentbook.runtime.approvals import permit
 from agentbook.runtime.briefs import Brief
+from agentbook.runtime.calls import serve
 from agentbook.runtime.delegation import Delegation
 from agentbook.runtime.job import Halt, Job
 from agentbook.runtime.memory import Memory
+from agentbook.runtime.places import Place
 from agentbook.runtime.requests import next_response
-from agentbook.runtime.served import Served, failure, tool_result
 from agentbook.runtime.steps import run_steps
 from agentbook.runtime.tree import Tree, now
+from agentbook.tools.desk import Desk
 
 REPAIRS = 2
-INTERRUPTED = "This call was cancelled before it ended."
 
 
 class Agent(Job):
@@ -41,14 +42,16 @@ class Agent(Job):
     ) -> None:
         definition = brief.definition
         # These two can refuse, so they come before the agent joins the tree.
-        self.kit = tree.kits.of(definition, brief.denied)
         self.model = tree.model(brief.model_name)
+        self.kit = tree.kits.of(definition, brief.denied).with_web(self.model.web_tools)
         super().__init__(tree, key, parent)
         self.id = id or key
         self.brief = brief
         self.system = brief.system
         self.history = brief.memory.history
         self.delegation = Delegation(self)
+        self.place: Place = Place(self, parent.place if isinstance(parent, Agent) else None)
+        self.deciding = asyncio.Lock()
         self.turns = 0
         self.has_responded = False
         self.said = Outcome("running")
@@ -69,9 +72,14 @@ class Agent(Job):
         )
 
     async def work(self) -> Outcome:
+        await self.place.enter()
+        await self._settle_web_tools()
         self.history = self.brief.memory.history_for((self.system, self.kit.specs))
-        self.emit(events.Briefed(self.key, now(), self.system, self.brief.message, self.kit.names))
-        self.tell(self.brief.message)
+        message = "\n\n".join(filter(None, [self.brief.message, self.place.notice]))
+        self.emit(
+            events.Briefed(self.key, now(), self.system, message, self.kit.names, self.place.is_own)
+        )
+        self.tell(message)
         if steps := self.brief.definition.steps:
             await run_steps(self, steps)
         else:
@@ -91,28 +99,21 @@ class Agent(Job):
         """One response, and the calls that it asks for. True when the model is done."""
         content, is_last = await next_response(self)
         if calls := calls_in(content):
-            await self.serve(calls)
+            await serve(self, calls)
         return is_last
-
-    async def serve(self, calls: list[Json]) -> list[Served]:
-        """Run a response's calls at the same time. Each is answered, even on cancellation."""
-        served = [failure(INTERRUPTED)] * len(calls)
-
-        async def serve_one(index: int) -> None:
-            served[index] = await self._serve(calls[index], index)
-
-        try:
-            await asyncio.gather(*map(serve_one, range(len(calls))))
-        finally:
-            self.history = self.history.add("user", list(map(tool_result, calls, served)))
-        return served
 
     def say(self, content: list[Json], *, scripted: bool) -> None:
         self.history = self.history.add("assistant", content)
         self.has_responded = True
         self.emit(events.Responded(self.key, now(), content, scripted))
-        if text := text_of(content):
-            self.said = Outcome("running", text, scripted=scripted)
+        for use in web.uses_in(content, self.history):
+            self.emit(events.Called(self.key, now(), now(), *use))
+        text, cited = web.cited_text(content, self.history)
+        if self.brief.definition.output_schema is not None:
+            # Neither a URL written in, nor what it said before a search, belongs in its JSON.
+            text = text_of([*takewhile(lambda block: block["type"] == "text", content[::-1])][::-1])
+        if text:
+            self.said = Outcome("running", text, scripted=scripted, cited=self.said.cited + cited)
 
     def tell(self, text: str) -> None:
         self.history = self.history.add("user", [text_block(text)])
@@ -134,49 +135,39 @@ class Agent(Job):
     def partial(self) -> Outcome:
         return self.said
 
+    async def clear_up(self) -> None:
+        if "desk" in vars(self):
+            await self.desk.cleanup.aclose()
+        await self.place.leave()
+
+    @cached_property
+    def desk(self) -> Desk:
+        return Desk(self.brief.definition.name, self.place.workspace, self.tree.site.sandbox)
+
     @property
     def result(self) -> Result:
-        return Result.of(self.outcome, id=self.id, agent=self.brief.definition.name)
+        name = self.brief.definition.name
+        return Result.of(self.outcome, id=self.id, agent=name, remark=self.place.remark)
 
     @property
     def memory(self) -> Memory:
         if self.history is self.brief.memory.history:
             return self.brief.memory
-        return Memory(self.history, (self.system, self.kit.specs), self.delegation.subagents())
-
-    async def _serve(self, call: Json, index: int) -> Served:
-        started, name = now(), tool_name(call["name"])
-        try:
-            served = await self._dispatch(name, call["input"], index)
-        except (ToolError, AgentbookError) as error:
-            served = failure(str(error))
-        except Exception as error:
-            served = failure(f"{type(error).__name__}: {error}")
-        self.emit(
-            events.Called(
-                self.key, now(), started, name, call["input"], served.text, served.is_error
-            )
+        return Memory(
+            self.history,
+            (self.system, self.kit.specs),
+            self.delegation.subagents(),
+            self.place.remembered,
         )
-        return served
 
-    async def _dispatch(self, name: str, given: Json, index: int) -> Served:
-        if name not in self.kit.names:
-            exists = name in DELEGATION_TOOLS
-            problem = (
-                f"{name} is not among this agent's tools."
-                if exists
-                else unknown("tool", name, self.kit.names)
-            )
-            self.note("refusal", problem)
-            raise ToolError(problem)
-        if name in DELEGATION_TOOLS:
-            return await self.delegation.serve(name, given, index)
-        run: Any = partial(self.kit.tools[name].run, given)
-        if inspect.iscoroutinefunction(run):
-            return Served.of(
-                Result.of(Outcome("done", await bridge.on_loop(self.tree.caller_loop, run)))
-            )
-        return Served.of(Result.of(Outcome("done", await bridge.in_thread(run))))
+    async def _settle_web_tools(self) -> None:
+        """The server runs these, so the only time to approve them is before they are offered."""
+        allowed = []
+        for name in self.kit.web:
+            with suppress(ToolError):
+                await permit(self, name, {})
+                allowed.append(name)
+        self.kit = self.kit.with_web(allowed)
 
     async def _typed_answer(self) -> Any:
         if (shape := self.brief.definition.output_schema) is None:

@@ -12,6 +12,7 @@ from typing import TypeVar
 
 from agentbook.core.errors import UsageError
 from agentbook.runtime import loop as agents_loop
+from agentbook.runtime import questions
 
 Value = TypeVar("Value")
 
@@ -74,7 +75,7 @@ async def on_loop(
 
 
 def block_until(ended: threading.Event, timeout: float | None = None) -> bool:
-    """Wait in slices, so that an interrupt arrives, and serve any tool that needs our own loop."""
+    """Wait in slices, so that an interrupt arrives, and serve whatever needs this thread."""
     loop = running_loop()
     if agents_loop.is_ours(loop):
         raise UsageError("An async tool cannot block. Use `await book.spawn(…, background=True)`.")
@@ -82,6 +83,7 @@ def block_until(ended: threading.Event, timeout: float | None = None) -> bool:
     while not ended.is_set():
         if deadline is not None and time.monotonic() >= deadline:
             return False
+        questions.ask_at_prompt(clicks_arrive=False)
         if loop and _calls_waiting_for.get(loop):
             _reenter(loop)
         else:

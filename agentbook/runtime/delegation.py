@@ -128,6 +128,7 @@ class Delegation:
             denied=parent.kit.denied,
             parent_prompt=parent.brief.instructions,
             takes_over=takes_over,
+            isolation=task.isolation,
             background=definition.background
             if task.run_in_background is None
             else task.run_in_background,

@@ -1,7 +1,7 @@
 """The delegation tools as a model sees them."""
 
 from collections.abc import Collection
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -36,6 +36,9 @@ class TaskInput(ToolInput):
     )
     run_in_background: bool | None = Field(
         None, description="Return the task's id at once. Get its result with TaskOutput."
+    )
+    isolation: Literal["worktree"] | None = Field(
+        None, description="Give it a private checkout, as for parallel edits or for commits."
     )
     model: str | None = Field(None, description="Only if asked for: sonnet, opus, haiku or fable.")
 

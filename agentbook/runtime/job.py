@@ -42,6 +42,9 @@ class Job(ABC):
     def partial(self) -> Outcome:
         """What there is to keep when the work is cut short. Its status is ignored."""
 
+    async def clear_up(self) -> None:  # noqa: B027 (most jobs leave nothing)
+        """Called once the work and all of its children have ended, however they ended."""
+
     def start(self, then: Callable[[], None] | None = None) -> None:
         loop.start(self._live(then))
 
@@ -77,6 +80,10 @@ class Job(ABC):
         for child in self._children:
             await child.ended.wait()
         self._children.clear()
+        try:
+            await self.clear_up()
+        except Exception as error:
+            self.note("warning", f"Clearing up failed: {error}")
         if outcome.status == "limited":
             self.note("limit", outcome.error or "")
         self.outcome = outcome

@@ -1,49 +1,61 @@
 """What each agent may use: its tools, and the agents that it may delegate to."""
 
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from agentbook.core import web
 from agentbook.core.definitions import AgentDefinition
 from agentbook.core.errors import UsageError, unknown
-from agentbook.core.grants import DEFAULT_TOOLS, DELEGATION_TOOLS, Grant, parse_grant
+from agentbook.core.grants import (
+    DEFAULT_TOOLS,
+    DELEGATION_TOOLS,
+    WEB_TOOLS,
+    WRITING_TOOLS,
+    Grant,
+    parse_grant,
+)
 from agentbook.core.messages import Json
-from agentbook.core.protocols import Tool
 from agentbook.runtime.delegation_tools import delegation_specs, menu_line
+from agentbook.tools.tool import Tool
 
-FindTool = Callable[[AgentDefinition, str], Tool | None]
-"""The tool that an agent means by a name, or None where the agent goes without it."""
+FindTools = Callable[[AgentDefinition, Grant], list[Tool]]
+"""The tools that an agent means by an entry of its list. It goes without any that are missing."""
+
+Denied = frozenset[Grant]
 
 
 @dataclass(frozen=True)
 class Kit:
     tools: Mapping[str, Tool]
-    delegates: Mapping[str, AgentDefinition]
-    delegation: list[Json]
-    denied: frozenset[Grant]
+    web: Mapping[str, Json]
+    denied: Denied
     """What is withheld from this agent and from the whole tree below it."""
+    delegates: Mapping[str, AgentDefinition] = field(default_factory=dict)
+    delegation: list[Json] = field(default_factory=list)
 
     @cached_property
     def specs(self) -> list[Json]:
-        return self.delegation + [
-            {"name": tool.name, "description": tool.description, "input_schema": tool.input_schema}
-            for tool in self.tools.values()
-        ]
+        return [*self.delegation, *(tool.spec for tool in self.tools.values()), *self.web.values()]
 
     @cached_property
     def names(self) -> tuple[str, ...]:
-        return tuple(spec["name"] for spec in self.specs)
+        return (*(spec["name"] for spec in self.delegation), *self.tools, *self.web)
+
+    def with_web(self, names: Collection[str]) -> "Kit":
+        kept = {name: spec for name, spec in self.web.items() if name in names}
+        return self if kept == self.web else replace(self, web=kept)
 
 
 class Kits:
     """The kits of one run, from the definitions as they stood when it started."""
 
-    def __init__(self, agents: Mapping[str, AgentDefinition], find_tool: FindTool) -> None:
+    def __init__(self, agents: Mapping[str, AgentDefinition], find_tools: FindTools) -> None:
         self.agents = agents
-        self._find_tool = find_tool
-        self._kits: dict[tuple[str, frozenset[Grant]], Kit] = {}
+        self._find_tools = find_tools
+        self._kits: dict[tuple[str, Denied], Kit] = {}
 
-    def of(self, agent: AgentDefinition, denied_above: frozenset[Grant] = frozenset()) -> Kit:
+    def of(self, agent: AgentDefinition, denied_above: Denied = frozenset()) -> Kit:
         if (agent.name, denied_above) not in self._kits:
             self._kits[agent.name, denied_above] = self._assemble(agent, denied_above)
         return self._kits[agent.name, denied_above]
@@ -52,7 +64,7 @@ class Kits:
         """`agent` and all that it reaches through `Task(a, b)`. A wrong name is refused."""
         reached = {agent.name: agent}
         for current in (queue := [agent]):
-            for name in _scope(grants_of(current)) or ():
+            for name in _whom(current) or ():
                 if name not in self.agents:
                     problem = unknown("agent", name, self.agents, "Define it with %%agent.")
                     raise UsageError(f"In the tools of {current.name!r}: {problem}")
@@ -61,61 +73,100 @@ class Kits:
                     queue.append(reached[name])
         return list(reached.values())
 
-    def _assemble(self, agent: AgentDefinition, denied_above: frozenset[Grant]) -> Kit:
+    def reach(
+        self, top: AgentDefinition, denied: Denied = frozenset()
+    ) -> Iterator[tuple[AgentDefinition, list[str]]]:
+        """Every agent that could run in `top`'s tree, with the most tools that it could have."""
+        denied |= _denials(top)
+        seen = {top.name}
+        for agent in (queue := [top]):
+            yield agent, (names := _allowed(agent, denied | _denials(agent)))
+            if "Task" in names and len(seen) < len(self.agents):
+                found = [
+                    one for one in self._delegates(agent, denied).values() if one.name not in seen
+                ]
+                seen.update(one.name for one in found)
+                queue += found
+
+    def can_write(self, agent: AgentDefinition, denied: Denied) -> bool:
+        return any(set(names) & set(WRITING_TOOLS) for _, names in self.reach(agent, denied))
+
+    def tools_for(self, agent: AgentDefinition, names: list[str]) -> list[Tool]:
+        plain = (name for name in names if name not in DELEGATION_TOOLS + WEB_TOOLS)
+        return [tool for name in plain for tool in self._find_tools(agent, _merged(agent, name))]
+
+    def _assemble(self, agent: AgentDefinition, denied_above: Denied) -> Kit:
         denied = denied_above | _denials(agent)
         names = _allowed(agent, denied)
-        found = (self._find_tool(agent, name) for name in names if name not in DELEGATION_TOOLS)
-        tools = {tool.name: tool for tool in found if tool}
-        if "Task" not in names:
-            return Kit(tools, {}, [], denied)
-        scope = _scope(grants_of(agent))
-        barred = {name for grant in denied if grant.name == "Task" for name in grant.scope or ()}
-        delegates = {
-            name: self.agents[name]
-            for name in (self.agents if scope is None else scope)
-            if name in self.agents and name not in barred
+        found = self.tools_for(agent, names)
+        tools = {
+            tool.name: tool
+            for tool in found
+            if not any(grant.covers(tool.name) for grant in denied)
         }
+        on_web = {name: _web_spec(_merged(agent, name)) for name in names if name in WEB_TOOLS}
+        if "Task" not in names:
+            return Kit(tools, on_web, denied)
+        delegates = self._delegates(agent, denied)
         menu = [
             menu_line(other, _allowed(other, denied | _denials(other)), is_caller=other is agent)
             for other in delegates.values()
         ]
-        return Kit(tools, delegates, delegation_specs(names, menu), denied)
+        return Kit(tools, on_web, denied, delegates, delegation_specs(names, menu))
+
+    def _delegates(self, agent: AgentDefinition, denied: Denied) -> dict[str, AgentDefinition]:
+        whom = _whom(agent)
+        barred = {name for grant in denied if grant.name == "Task" for name in grant.scope or ()}
+        return {
+            name: self.agents[name]
+            for name in (self.agents if whom is None else whom)
+            if name in self.agents and name not in barred
+        }
 
 
 def grants_of(agent: AgentDefinition) -> list[Grant]:
     entries = DEFAULT_TOOLS if agent.tools is None else agent.tools
-    return [
+    grants = [
         parse_grant(entry)
         if isinstance(entry, str)
         else Grant(getattr(entry, "__name__", repr(entry)))
         for entry in entries
     ]
+    return list(dict.fromkeys([*grants, Grant("Python")] if agent.vars else grants))
 
 
 def can_delegate(agent: AgentDefinition) -> bool:
     return "Task" in _allowed(agent, _denials(agent))
 
 
-def _denials(agent: AgentDefinition) -> frozenset[Grant]:
+def _denials(agent: AgentDefinition) -> Denied:
     return frozenset(map(parse_grant, agent.disallowed_tools))
 
 
-def _allowed(agent: AgentDefinition, denied: frozenset[Grant]) -> list[str]:
+def _allowed(agent: AgentDefinition, denied: Denied) -> list[str]:
     names = [grant.name for grant in grants_of(agent)]
     # Denying `Task(a)` bars one agent. Any other denial with a scope takes the whole tool.
-    withheld = {grant.name for grant in denied if grant.name != "Task" or grant.scope is None}
-    if {"Task", "spawn_agents"} & set(names) and "Task" not in withheld:
+    withheld = [grant for grant in denied if grant.name != "Task" or grant.scope is None]
+    if {"Task", "spawn_agents"} & set(names) and Grant("Task") not in withheld:
         names += ["Task", "TaskOutput", "TaskStop"]
     else:
-        withheld.update(DELEGATION_TOOLS)
-    return [name for name in dict.fromkeys(names) if name not in withheld]
+        withheld += map(Grant, DELEGATION_TOOLS)
+    return [name for name in dict.fromkeys(names) if not any(one.covers(name) for one in withheld)]
 
 
-def _scope(grants: Iterable[Grant]) -> list[str] | None:
-    """The agents that a tool list names, or None where it limits nothing."""
+def _merged(agent: AgentDefinition, *names: str) -> Grant:
+    """A tool's entries as one. Where any of them is narrowed, a bare one does not widen it."""
     scopes = [
-        grant.scope
-        for grant in grants
-        if grant.name in ("Task", "spawn_agents") and grant.scope is not None
+        grant.scope for grant in grants_of(agent) if grant.name in names and grant.scope is not None
     ]
-    return [name for scope in scopes for name in scope] if scopes else None
+    return Grant(names[0], tuple(part for scope in scopes for part in scope) if scopes else None)
+
+
+def _whom(agent: AgentDefinition) -> tuple[str, ...] | None:
+    """The agents that a tool list names, or None where it limits nothing."""
+    return _merged(agent, "Task", "spawn_agents").scope
+
+
+def _web_spec(grant: Grant) -> Json:
+    domains = [part.removeprefix("domain:") for part in grant.scope or ()]
+    return web.SPECS[grant.name] | ({"allowed_domains": domains} if domains else {})

@@ -24,6 +24,7 @@ class Plan(Job):
         variables: Mapping[str, Any] | None,
         *,
         raw: bool,
+        background: bool,
     ) -> None:
         """Refuses a bad plan before anything is spent. `raw` keeps other braces than labels'."""
         super().__init__(tree, agent_id("plan"), None)
@@ -39,7 +40,9 @@ class Plan(Job):
             if reference.partition(".")[0] not in tasks
         }
         self.emit(events.Asked(self.key, now(), self.key, None, None, ""))
-        self._agents = {label: self._prepare(label, task, model) for label, task in tasks.items()}
+        self._agents = {
+            label: self._prepare(label, task, model, background) for label, task in tasks.items()
+        }
         tree.subagents = len(tasks)
 
     def start(self, then: Callable[[], None] | None = None) -> None:
@@ -88,7 +91,7 @@ class Plan(Job):
             ),
         )
 
-    def _prepare(self, label: str, task: Task, model: str) -> Agent:
+    def _prepare(self, label: str, task: Task, model: str, background: bool) -> Agent:
         agents = self.tree.kits.agents
         if task.agent not in agents:
             raise UsageError(
@@ -98,6 +101,8 @@ class Plan(Job):
             raise UsageError(
                 f"@{label}: attach, resume and background are for steps. Write {{{{label}}}}."
             )
+        if task.isolation not in (None, "worktree"):
+            raise UsageError(f"@{label}: isolation is {task.isolation!r}. Use 'worktree'.")
         if not task.prompt.strip() and task.params is None:
             raise UsageError(f"@{label} has no prompt. Write what {task.agent} is to do.")
         definition = agents[task.agent]
@@ -108,6 +113,8 @@ class Plan(Job):
             task.model,
             label,
             checked_params(definition, task.params),
+            apart=background,
+            isolation=task.isolation,
         )
         inputs = tuple(agent_id(self.key, needed) for needed in self._needs[label])
         return _PlannedAgent(self, brief, inputs)

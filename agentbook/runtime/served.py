@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from typing import Self
 
 from agentbook.core.events import Outcome
-from agentbook.core.messages import Json
+from agentbook.core.messages import Json, text_block
 from agentbook.core.results import Result, report
+from agentbook.tools.tool import Output
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,6 +16,17 @@ class Served:
     text: str
     """What a model gets back."""
     is_error: bool
+    images: tuple[Json, ...] = ()
+
+    @classmethod
+    def of_output(cls, output: Output) -> Self:
+        outcome = (
+            Outcome("failed", error=output.text)
+            if output.is_error
+            else Outcome("done", output.text)
+        )
+        result = Result.of(outcome)
+        return cls(result, report(result), output.is_error, output.images)
 
     @classmethod
     def of(cls, result: Result) -> Self:
@@ -26,5 +38,8 @@ def failure(message: str) -> Served:
 
 
 def tool_result(call: Json, served: Served) -> Json:
-    block = {"type": "tool_result", "tool_use_id": call["id"], "content": served.text}
+    # The API takes only text in an error result.
+    has_images = served.images and not served.is_error
+    content = [text_block(served.text), *served.images] if has_images else served.text
+    block = {"type": "tool_result", "tool_use_id": call["id"], "content": content}
     return block | {"is_error": True} if served.is_error else block

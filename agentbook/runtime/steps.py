@@ -16,6 +16,7 @@ from agentbook.core.messages import Json, text_block
 from agentbook.core.results import Result
 from agentbook.core.schemas import to_json
 from agentbook.runtime.bridge import in_thread
+from agentbook.runtime.calls import serve
 from agentbook.runtime.job import Halt
 from agentbook.runtime.tree import agent_id
 
@@ -100,7 +101,7 @@ async def _perform(agent: "Agent", action: object) -> Any:
 async def _serve(agent: "Agent", actions: Sequence[object]) -> list[Result | list[Result]]:
     calls = [_call(agent, action, index) for index, action in enumerate(actions)]
     agent.say(calls, scripted=True)
-    return [served.value for served in await agent.serve(calls)]
+    return [served.value for served in await serve(agent, calls)]
 
 
 def _call(agent: "Agent", action: object, index: int) -> Json:
@@ -110,6 +111,7 @@ def _call(agent: "Agent", action: object, index: int) -> Json:
             "prompt": action.prompt,
             "params": action.params,
             "model": action.model,
+            "isolation": action.isolation,
             "attach": list(action.attach) or None,
             "resume": action.resume,
             "run_in_background": action.background,

@@ -10,6 +10,8 @@ from agentbook.core.events import Event
 from agentbook.core.limits import Limits
 from agentbook.core.protocols import Model
 from agentbook.runtime.kits import Kits
+from agentbook.store.folder import StoreFolder
+from agentbook.tools.workspace import Workspace
 
 # The wall clock can jump, and durations must not.
 _EPOCH = time.time() - time.perf_counter()
@@ -31,8 +33,23 @@ class Budget:
     spent: float = 0.0
 
 
+@dataclass(frozen=True)
+class Site:
+    """Where a run works, and what guards it."""
+
+    workspace: Workspace
+    store: StoreFolder
+    owner: str
+    """The id of its session or plan, whose worktrees it may go on in."""
+    sandbox: str | None
+    asks_for_commands: bool
+    approve: Callable[..., object] | None
+    can_ask: bool
+
+
 @dataclass
 class Tree:
+    site: Site
     kits: Kits
     model: Callable[[str], Model]
     limits: Limits

@@ -1,6 +1,8 @@
-"""Read and Glob, with Claude Code's input fields."""
+"""Read and Glob, with Claude Code's input fields, and the list of the file tools."""
 
+import re
 from collections.abc import Callable
+from functools import cache
 from itertools import islice
 from pathlib import Path, PurePath
 
@@ -8,20 +10,30 @@ from pydantic import Field
 
 from agentbook.core.inputs import Input, ToolInput, describe, parse_input
 from agentbook.core.messages import Json
-from agentbook.core.protocols import Tool, ToolError
+from agentbook.core.protocols import ToolError
+from agentbook.tools import documents, images
+from agentbook.tools.desk import Desk
+from agentbook.tools.editing import EditInput, WriteInput, edit, write
 from agentbook.tools.grep import GrepInput, grep
-from agentbook.tools.output import cut_line, fitting
+from agentbook.tools.output import LONGEST_RESULT, cut_line, fitting
+from agentbook.tools.tool import Output, Tool
 from agentbook.tools.workspace import SEARCH_SECONDS, Workspace, new_deadline
 
 MOST_PATHS = 500
+MOST_PAGES = 20
+MOST_SCANS = 5
+NO_TEXT = "[It has no text, so its picture follows.]"
 
 
 class ReadInput(ToolInput):
-    """Reads a text file in the workspace, with line numbers. For a folder, lists its files."""
+    """Reads a file in the workspace: text or a notebook with line numbers, a PDF by page, or an
+    image. For a folder, lists its files.
+    """
 
     file_path: str = Field(description="Relative to the workspace.")
     offset: int = Field(1, ge=0, description="The first line to read.")
     limit: int = Field(2000, ge=1, description="How many lines to read.")
+    pages: str | None = Field(None, description="Of a PDF, such as 3 or 1-5. Up to 20.")
 
 
 class GlobInput(ToolInput):
@@ -31,11 +43,38 @@ class GlobInput(ToolInput):
     path: str = Field(".", description="The folder to search.")
 
 
-def read(workspace: Workspace, given: ReadInput) -> str:
+def read(workspace: Workspace, given: ReadInput) -> Output:
     path = workspace.locate(given.file_path)
     if path.is_dir():
         return _list(workspace, path, None)
-    if not (text := workspace.text_of(path)):
+    name, data = workspace.name_of(path), workspace.read(path)
+    if name.lower().endswith(images.SUFFIXES):
+        return Output(f"{name} is an image.", images=(images.image_block(name, data),))
+    if documents.is_pdf(name):
+        return _pages(name, data, given.pages)
+    return Output(_lines(documents.text_of(name, data), given))
+
+
+def _pages(name: str, data: bytes, wanted: str | None) -> Output:
+    pages = documents.pages_of(name, data)
+    match = re.fullmatch(r"\s*(\d+)\s*(?:[-–]\s*(\d+)\s*)?", wanted or f"1-{len(pages)}")
+    first, last = (int(match[1]), int(match[2] or match[1])) if match else (0, 0)
+    if not 1 <= first <= min(last, len(pages)):
+        raise ToolError(f"pages={wanted!r} is not a page or a range within 1-{len(pages)}.")
+    numbers = range(first, min(last, len(pages), first + MOST_PAGES - 1) + 1)
+    scans = [number for number in numbers if not pages[number - 1]]
+    numbers = range(first, scans[MOST_SCANS]) if scans[MOST_SCANS:] else numbers
+    texts = (pages[number - 1][: LONGEST_RESULT // 2] or NO_TEXT for number in numbers)
+    shown = list(fitting([f"[Page {number}]\n{text}" for number, text in enumerate(texts, first)]))
+    following = first + len(shown)
+    if following <= len(pages):
+        shown.append(f"[It has {len(pages)} pages. Go on with pages={following}-{len(pages)}.]")
+    pictures = (documents.picture_of(name, data, number) for number in scans if number < following)
+    return Output("\n".join(shown), images=tuple(pictures))
+
+
+def _lines(text: str, given: ReadInput) -> str:
+    if not text:
         return f"{given.file_path} is empty."
     # Not splitlines(): it also splits at form feeds, and the numbers would differ from an editor's.
     lines = text.removesuffix("\n").split("\n")
@@ -50,27 +89,26 @@ def read(workspace: Workspace, given: ReadInput) -> str:
     return "\n".join(shown)
 
 
-def glob(workspace: Workspace, given: GlobInput) -> str:
+def glob(workspace: Workspace, given: GlobInput) -> Output:
     if PurePath(given.pattern).is_absolute() or ".." in PurePath(given.pattern).parts:
         raise ToolError(f"{given.pattern} leaves its folder. Give the folder as `path` instead.")
     return _list(workspace, workspace.locate(given.path), given.pattern)
 
 
-def _list(workspace: Workspace, folder: Path, pattern: str | None) -> str:
+def _list(workspace: Workspace, folder: Path, pattern: str | None) -> Output:
     found = islice(workspace.files(folder, pattern, new_deadline()), MOST_PATHS + 1)
     names = [workspace.name_of(path) for path in found]
     if len(names) > MOST_PATHS:
         names[-1] = f"[Only the first {MOST_PATHS} files. Narrow the pattern or the path.]"
-    return "\n".join(names) or "No files found."
+    return Output("\n".join(names) or "No files found.")
 
 
-def file_tools(root: Path) -> dict[str, Tool]:
-    workspace = Workspace(root)
-
-    def tool(name: str, kind: type[Input], body: Callable[[Workspace, Input], str]) -> Tool:
-        def run(given: Json) -> str:
+@cache
+def file_tools() -> dict[str, Tool]:
+    def tool(name: str, kind: type[Input], body: Callable[[Workspace, Input], Output]) -> Tool:
+        def run(desk: Desk, given: Json) -> Output:
             try:
-                return body(workspace, parse_input(kind, given))
+                return body(desk.workspace, parse_input(kind, given))
             except TimeoutError:
                 raise ToolError(
                     f"The search took more than {SEARCH_SECONDS:g} s. "
@@ -83,5 +121,7 @@ def file_tools(root: Path) -> dict[str, Tool]:
         tool("Read", ReadInput, read),
         tool("Glob", GlobInput, glob),
         tool("Grep", GrepInput, grep),
+        tool("Write", WriteInput, write),
+        tool("Edit", EditInput, edit),
     ]
     return {tool.name: tool for tool in tools}

@@ -11,9 +11,10 @@ from pydantic.fields import FieldInfo
 from agentbook.core.errors import UsageError
 from agentbook.core.inputs import ToolInput, input_schema, parse_input
 from agentbook.core.messages import Json
-from agentbook.core.protocols import Tool
 from agentbook.core.templates import as_text
+from agentbook.tools.desk import Desk
 from agentbook.tools.output import cut_text
+from agentbook.tools.tool import Output, Tool
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -51,14 +52,16 @@ def function_tool(name: str, function: Callable[..., Any]) -> Tool:
         bound.apply_defaults()
         return function(*bound.args, **bound.kwargs)
 
-    def run_in_thread(given: Json) -> str:
-        return cut_text(as_text(call(given)))
+    def run_in_thread(_: Desk, given: Json) -> Output:
+        return Output(cut_text(as_text(call(given))))
 
-    async def run_on_loop(given: Json) -> str:
-        return cut_text(as_text(await call(given)))
+    async def run_on_loop(_: Desk, given: Json) -> Output:
+        return Output(cut_text(as_text(await call(given))))
 
-    run = run_on_loop if inspect.iscoroutinefunction(function) else run_in_thread
-    return Tool(name, inspect.getdoc(function) or name.replace("_", " "), schema, run)
+    description = inspect.getdoc(function) or name.replace("_", " ")
+    if inspect.iscoroutinefunction(function):
+        return Tool(name, description, schema, run_on_loop, "caller's loop")
+    return Tool(name, description, schema, run_in_thread)
 
 
 def _input_model(signature: inspect.Signature) -> type[ToolInput]:

@@ -1,7 +1,7 @@
 """Grep, with Claude Code's input fields and ripgrep's output."""
 
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import accumulate, islice
 from typing import Literal
 
@@ -11,7 +11,9 @@ from pydantic import Field
 
 from agentbook.core.inputs import ToolInput
 from agentbook.core.protocols import ToolError
+from agentbook.tools import documents, images
 from agentbook.tools.output import cut_line, fitting
+from agentbook.tools.tool import Output
 from agentbook.tools.workspace import Workspace, check_deadline, new_deadline
 
 TYPE_SUFFIXES = {
@@ -30,7 +32,7 @@ MOST_SKIPPED_NAMED = 5
 
 
 class GrepInput(ToolInput):
-    """Searches the text files in the workspace with a regular expression."""
+    """Searches the text files and PDFs in the workspace with a regular expression."""
 
     pattern: str
     path: str = Field(".", description="The file or folder to search.")
@@ -49,7 +51,7 @@ class GrepInput(ToolInput):
     multiline: bool = Field(False, description="Let a match span lines.")
 
 
-def grep(workspace: Workspace, given: GrepInput) -> str:
+def grep(workspace: Workspace, given: GrepInput) -> Output:
     skipped: list[str] = []
     end = given.offset + given.head_limit + 1 if given.head_limit else None
     found = list(islice(_search(workspace, given, skipped), given.offset, end))
@@ -60,7 +62,7 @@ def grep(workspace: Workspace, given: GrepInput) -> str:
     if skipped:
         named = " ".join(skipped[:MOST_SKIPPED_NAMED])
         lines.append(f"[Not searched ({len(skipped)}): {named}]")
-    return "\n".join(lines)
+    return Output("\n".join(lines))
 
 
 def _search(workspace: Workspace, given: GrepInput, skipped: list[str]) -> Iterator[str]:
@@ -71,8 +73,11 @@ def _search(workspace: Workspace, given: GrepInput, skipped: list[str]) -> Itera
         raise ToolError(f"{given.pattern!r} is not a regular expression: {error}.") from None
     deadline = new_deadline()
     for path in workspace.files(workspace.locate(given.path), _file_pattern(given), deadline):
+        name = workspace.name_of(path)
+        if name.lower().endswith(images.SUFFIXES):
+            continue
         try:
-            text = workspace.text_of(path)
+            text, place_of = _text(name, workspace.read(path))
         except ToolError as error:
             skipped.append(str(error))
             continue
@@ -80,7 +85,18 @@ def _search(workspace: Workspace, given: GrepInput, skipped: list[str]) -> Itera
             continue
         lines = text.removesuffix("\n").split("\n")
         if matches := _matches(pattern, lines, given.multiline, deadline):
-            yield from _report(workspace.name_of(path), lines, matches, given)
+            yield from _report(name, lines, place_of, matches, given)
+
+
+def _text(name: str, data: bytes) -> tuple[str, Callable[[int], str]]:
+    """A file's text, and for a line's index what to cite: its number or, in a PDF, its page."""
+    if not documents.is_pdf(name):
+        return documents.text_of(name, data), lambda index: str(index + 1)
+    pages = documents.pages_of(name, data)
+    if not any(pages):
+        raise ToolError(f"{name} has no text. Read shows its pages as pictures.")
+    ends = list(accumulate(page.count("\n") + 1 for page in pages))
+    return "\n".join(pages), lambda index: f"page {bisect_right(ends, index) + 1}"
 
 
 def _file_pattern(given: GrepInput) -> str | None:
@@ -104,12 +120,16 @@ def _matches(
 
 
 def _report(
-    name: str, lines: list[str], matches: dict[int, list[str]], given: GrepInput
+    name: str,
+    lines: list[str],
+    place_of: Callable[[int], str],
+    matches: dict[int, list[str]],
+    given: GrepInput,
 ) -> Iterator[str]:
     def labelled(index: int, text: str) -> str:
         mark = ":" if index in matches else "-"
         return mark.join(
-            [name, str(index + 1), cut_line(text)] if given.numbered else [name, cut_line(text)]
+            [name, place_of(index), cut_line(text)] if given.numbered else [name, cut_line(text)]
         )
 
     if given.output_mode == "files_with_matches":

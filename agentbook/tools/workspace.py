@@ -1,37 +1,84 @@
-"""The folder that file tools are confined to."""
+"""The folder that tools are confined to."""
 
 import os
+import sys
 import time
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
-
-from wcmatch import glob
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+from uuid import uuid4
 
 from agentbook.core.protocols import ToolError
 
 LARGEST_FILE = 20 * 2**20
 SEARCH_SECONDS = 20.0
 SKIPPED_FOLDERS = ("__pycache__", "node_modules")
+STORE_NAME = ".agentbook"
+MOUNT = PurePosixPath("/sandbox")
+"""Where a sandboxed command sees the workspace, so that no path of this machine reaches a model."""
+NEEDS_WORKTREE = (
+    "The shared workspace's .git is read-only. "
+    "An agent that is to commit needs `isolation: worktree`."
+)
 
 
 @dataclass(frozen=True)
 class Workspace:
+    """Its paths are absolute, with their symlinks resolved."""
+
     root: Path
-    """Absolute, with its symlinks resolved."""
+    shared: Path
+    """The user's own folder. It is `root`, except in a worktree."""
+    store: Path
+    borrowed: tuple[Path, ...] = ()
+    """Where a worktree's git history lies."""
+
+    @property
+    def is_shared(self) -> bool:
+        return self.root == self.shared
 
     def locate(self, name: str) -> Path:
         """The existing file or folder that a model means by `name`."""
-        path = Path(os.path.realpath(self.root / name))
-        if not path.is_relative_to(self.root):
-            raise ToolError(f"{name} is outside the workspace. Use a path inside it.")
-        if not path.exists():
+        if not (path := self._resolve(name)).exists():
             raise ToolError(f"{name} does not exist. Paths are relative to the workspace.")
+        return path
+
+    def locate_for_writing(self, name: str) -> Path:
+        path = self._resolve(name)
+        if ".git" in self.name_of(path).lower().split("/"):
+            mend = NEEDS_WORKTREE if self.is_shared else "Use git itself."
+            raise ToolError(f"{name} is in .git, which no file tool writes. {mend}")
+        if path.is_dir():
+            raise ToolError(f"{name} is a folder. Name a file.")
         return path
 
     def name_of(self, path: Path) -> str:
         """Relative and with forward slashes, so that a request is the same on every machine."""
         return path.relative_to(self.root).as_posix()
+
+    def is_store(self, path: Path) -> bool:
+        """Whether a path in the workspace belongs to this book's store, or to another's."""
+        in_ours = self.is_shared and PurePosixPath(path.as_posix().lower()).is_relative_to(
+            self.store.as_posix().lower()
+        )
+        return in_ours or STORE_NAME in self.name_of(path).lower().split("/")
+
+    @cached_property
+    def guarded(self) -> list[Path]:
+        """The stores and the `.git`s of the shared workspace, at any depth."""
+        if not self.is_shared:
+            return []
+        found = {self.store} if self.store.is_relative_to(self.root) else set()
+        for folder, folders, names in os.walk(self.root):
+            found |= {
+                Path(folder, name) for name in (".git", STORE_NAME) if name in folders + names
+            }
+            folders[:] = [
+                name for name in folders if not (_is_skipped(name) or Path(folder, name) in found)
+            ]
+        return [path for path in found if not path.is_symlink()]
 
     def files(self, start: Path, pattern: str | None, deadline: float) -> Iterator[Path]:
         """The files under `start` that match, sorted.
@@ -39,6 +86,8 @@ class Workspace:
         Hidden files and notebooks are left out unless the pattern asks for them: the open
         notebook changes with every save, and would make each request a new one.
         """
+        from wcmatch import glob
+
         if not start.is_dir():
             yield start
             return
@@ -47,34 +96,80 @@ class Workspace:
         named = pattern.split("/")[:-1]
         for folder, folders, names in os.walk(start):
             check_deadline(deadline)
-            folders[:] = sorted(name for name in folders if name in named or not _is_skipped(name))
+            shown = (name for name in folders if name in named or not _is_skipped(name))
+            folders[:] = sorted(name for name in shown if not self.is_store(Path(folder, name)))
             for path in (Path(folder, name) for name in sorted(names)):
                 wanted = path.suffix != ".ipynb" or "ipynb" in pattern
-                if (
-                    wanted
-                    and matcher.match(path.relative_to(start).as_posix())
-                    and self._holds(path)
-                ):
+                matches = wanted and matcher.match(path.relative_to(start).as_posix())
+                if matches and (not path.is_symlink() or self._holds(Path(os.path.realpath(path)))):
                     yield path
 
-    def text_of(self, path: Path) -> str:
+    def read(self, path: Path) -> bytes:
         name = self.name_of(path)
+        path = self._resolve(name)
         if not path.is_file():
             raise ToolError(f"{name} is not a regular file.")
         if path.stat().st_size > LARGEST_FILE:
             raise ToolError(f"{name} is larger than {LARGEST_FILE // 2**20} MB. Split it.")
         try:
-            text = path.read_text(encoding="utf-8-sig")
-        except UnicodeDecodeError:
-            text = "\0"
+            with _pinned(path) as pinned:
+                return pinned.read_bytes()
         except OSError as error:
             raise ToolError(f"{name} cannot be read: {error.strerror}.") from None
-        if "\0" in text:
-            raise ToolError(f"{name} is not UTF-8 text. If it is text, save it as UTF-8.")
-        return text
+
+    def write(self, path: Path, data: bytes) -> None:
+        """All or nothing, so that a full disk or a reader never meets half a file."""
+        try:
+            for folder in reversed([folder for folder in path.parents if not folder.exists()]):
+                with _pinned(folder.parent) as parent:
+                    (parent / folder.name).mkdir(exist_ok=True)
+            with _pinned(path.parent) as parent:
+                _replace(parent / path.name, data)
+        except OSError as error:
+            raise ToolError(f"{self.name_of(path)} cannot be written: {error.strerror}.") from None
+
+    def _resolve(self, name: str) -> Path:
+        if PurePosixPath(name).is_relative_to(MOUNT) and not Path(name).is_relative_to(self.root):
+            name = str(PurePosixPath(name).relative_to(MOUNT))
+        path = Path(os.path.realpath(self.root / name))
+        if not path.is_relative_to(self.root):
+            raise ToolError(f"{name} is outside the workspace. Use a path inside it.")
+        if self.is_store(path):
+            raise ToolError(f"{name} is in agentbook's store, which no agent may use.")
+        return path
 
     def _holds(self, path: Path) -> bool:
-        return not path.is_symlink() or Path(os.path.realpath(path)).is_relative_to(self.root)
+        return path.is_relative_to(self.root) and not self.is_store(path)
+
+
+@contextmanager
+def _pinned(path: Path) -> Iterator[Path]:
+    """A name for `path` that stays true, though a sandboxed command swaps in a link meanwhile."""
+    if sys.platform != "linux":
+        yield path
+        return
+    descriptor = os.open(path, os.O_PATH)
+    try:
+        pinned = Path(f"/proc/self/fd/{descriptor}")
+        if pinned.readlink() != path:
+            raise OSError(0, "it was moved meanwhile")
+        yield pinned
+    finally:
+        os.close(descriptor)
+
+
+def _replace(path: Path, data: bytes) -> None:
+    draft = path.with_name(f".{uuid4().hex}")
+    try:
+        with draft.open("xb") as file:
+            file.write(data)
+            if path.exists() and not os.access(path, os.W_OK):
+                raise OSError(0, "it is read-only")
+            if path.exists() and sys.platform != "win32":
+                os.fchmod(file.fileno(), path.stat().st_mode & 0o777)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def _is_skipped(folder: str) -> bool:

@@ -4,6 +4,8 @@ Styles are inline, since that is what survives in a notebook that is not trusted
 inherited or translucent, so that they suit any theme.
 """
 
+import base64
+import re
 from collections.abc import Sequence
 from functools import cache
 from typing import TYPE_CHECKING
@@ -15,6 +17,7 @@ if TYPE_CHECKING:
     from markdown_it import MarkdownIt
 
 LONGEST_DETAIL = 3_000
+LONGEST_DIFF = 20_000
 LONGEST_ANSWER = 100_000
 
 RULE = "1px solid rgba(128,128,128,0.28)"
@@ -70,6 +73,39 @@ def note(kind: str, text: str) -> Markup:
 
 def preformatted(text: str, longest: int = LONGEST_DETAIL) -> Markup:
     return element("pre", _cut(text, longest), style=_PRE) if text else Markup()
+
+
+def diff(text: str) -> Markup:
+    """Without git's own bookkeeping, and without the contents of binary files."""
+    text = re.sub(
+        r"^GIT binary patch\n(?:(?!diff --git).*\n)*", "(binary)\n", text, flags=re.MULTILINE
+    )
+    text = re.sub(
+        r"^diff --git .* \"?b/(.*?)\"?\n((?:(?:new|old|deleted) .*\n)*)"
+        r"(?:index .*\n)?(?:--- .*\n\+\+\+ .*\n)?",
+        r"▸ \1\n\2",
+        text,
+        flags=re.MULTILINE,
+    )
+    styles = {
+        "+": _tinted("done"),
+        "-": _tinted("failed"),
+        "@": "opacity:0.6",
+        "▸": "font-weight:bold",
+    }
+    lines = (
+        element("div", line or " ", style=styles.get(line[:1], ""))
+        for line in _cut(text, LONGEST_DIFF).rstrip("\n").split("\n")
+    )
+    return element("pre", *lines, style=_PRE) if text else Markup()
+
+
+def image(kind: str, data: bytes, description: str, width: float | None = None) -> Markup:
+    size = {} if width is None else {"width": width}
+    source = f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
+    return element(
+        "img", src=source, alt=description, style="max-width:100%;height:auto;margin:0", **size
+    )
 
 
 def markdown(text: str) -> Markup:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from agentbook.core.errors import UsageError, shorten
-from agentbook.core.limits import Limits
 from agentbook.core.records import RunRecord
 from agentbook.views import blocks, html, labels, text
 from agentbook.views.escaping import Markup, joined, printable
@@ -77,18 +76,14 @@ def of_session(
     return of_table(header, rows, ", ".join(filter(None, caption)))
 
 
-def of_book(
-    model: str, workspace: str, limits: Limits, agents: list[str], sessions: list[str]
-) -> Bundle:
+def of_book(model: str, facts: dict[str, str]) -> Bundle:
     offline = f"{labels.OFFLINE_NOTE}. For Claude, set ANTHROPIC_API_KEY."
-    rows = {
-        "model": offline if model == "offline" else model,
-        "workspace": workspace,
-        "limits": ", ".join(f"{name} {value:g}" for name, value in limits),
-        "agents": shorten(", ".join(agents), 300),
-        "sessions": shorten(", ".join(sessions), 300),
-    }
-    return of_table([], [row for row in rows.items() if row[1]])
+    rows = {"model": offline if model == "offline" else model} | facts
+    return of_table([], [[name, shorten(fact, 300)] for name, fact in rows.items() if fact])
+
+
+def of_changes(title: str, diff: str) -> Bundle:
+    return _bundle(joined(blocks.faint(title), blocks.diff(diff)), f"{title}\n{diff}")
 
 
 def save(bundle: Bundle, path: Path) -> None:

@@ -1,8 +1,7 @@
 """Runs as HTML."""
 
-import base64
-
 from agentbook.analysis.timing import seconds
+from agentbook.core.artifacts import Artifact
 from agentbook.core.errors import shorten
 from agentbook.core.findings import Finding, source_of
 from agentbook.core.records import TaskRecord
@@ -14,11 +13,20 @@ from agentbook.views.picture import Picture
 
 MOST_TASKS = 40
 MOST_FINDINGS = 200
+MOST_ARTIFACTS = 8
+FIGURE_WIDTH = 480
 COLUMNS = 3
 
 
 def run(panel: Panel, picture: Picture) -> Markup:
-    return joined(headline(panel), _image(picture), notes(panel), _answer(panel), _tasks(panel))
+    return joined(
+        headline(panel),
+        _image(picture),
+        notes(panel),
+        _answer(panel),
+        _products(panel),
+        _tasks(panel),
+    )
 
 
 def comparison(panels: list[Panel], pictures: list[Picture], caption: str) -> Markup:
@@ -26,7 +34,7 @@ def comparison(panels: list[Panel], pictures: list[Picture], caption: str) -> Ma
         [
             joined(headline(panel), element("i", shorten(panel.record.top.description, 300))),
             _image(picture),
-            joined(notes(panel), _answer(panel)),
+            joined(notes(panel), _answer(panel), _products(panel)),
             _tasks(panel),
         ]
         for panel, picture in zip(panels, pictures, strict=True)
@@ -52,13 +60,7 @@ def notes(panel: Panel) -> Markup:
 
 def _image(picture: Picture) -> Markup:
     # A notebook that is not trusted strips an inline <svg>, but shows this.
-    image = element(
-        "img",
-        src=f"data:image/svg+xml;base64,{base64.b64encode(picture.svg().encode()).decode()}",
-        alt=picture.description,
-        width=picture.width,
-        style="max-width:100%;height:auto;margin:0",
-    )
+    image = blocks.image("svg+xml", picture.svg().encode(), picture.description, picture.width)
     return element("div", image, style="margin:8px 0;text-align:center")
 
 
@@ -79,6 +81,32 @@ def _result(task: TaskRecord) -> Markup:
         rest = labels.rest(output, MOST_FINDINGS, "run.findings")
         return joined(blocks.table(["source", "finding"], rows), blocks.faint(rest))
     return blocks.preformatted(to_json(output, indent=2), blocks.LONGEST_ANSWER)
+
+
+def _products(panel: Panel) -> Markup:
+    """What the run left besides its answer."""
+    parts = [_artifact(artifact, caption) for caption, artifact in panel.artifacts[:MOST_ARTIFACTS]]
+    parts.append(blocks.faint(labels.rest(panel.artifacts, MOST_ARTIFACTS, "run.artifacts")))
+    parts += [
+        blocks.folded(caption, blocks.diff(diff)) for caption, diff in panel.changes[:MOST_TASKS]
+    ]
+    return joined(*parts, blocks.faint(labels.rest(panel.changes, MOST_TASKS, "%tasks")))
+
+
+def _artifact(artifact: Artifact, caption: str) -> Markup:
+    if artifact.kind == "figure":
+        shown = blocks.image("png", artifact.data, artifact.name, FIGURE_WIDTH)
+    elif artifact.preview:
+        shown = blocks.table(artifact.preview[0], [row for row in artifact.preview[1:] if row])
+    else:
+        shown = blocks.preformatted(
+            artifact.data[: 2 * blocks.LONGEST_DETAIL].decode(errors="replace")
+        )
+    code = blocks.folded(
+        element("span", "The code that made it", style=blocks.FAINT),
+        blocks.preformatted(artifact.code, blocks.LONGEST_DIFF),
+    )
+    return element("div", blocks.faint(caption), shown, code, style="margin:10px 0")
 
 
 def _tasks(panel: Panel) -> Markup:

@@ -1,7 +1,8 @@
 """Numbers and statuses in words."""
 
-from collections.abc import Sized
+from collections.abc import Sequence, Sized
 
+from agentbook.core.errors import shorten
 from agentbook.core.events import Status
 from agentbook.core.records import RunRecord, TaskRecord
 
@@ -63,6 +64,7 @@ def traits(task: TaskRecord) -> list[str]:
     """What sets a task apart from a plain one that starts blank and is waited for."""
     holds = {
         "background": task.background,
+        "worktree": task.isolated,
         "resumed": task.key != task.id,
         "steps": any(response.scripted for response in task.responses),
         f"inherits {', '.join(task.inherits)}": bool(task.inherits),
@@ -71,7 +73,14 @@ def traits(task: TaskRecord) -> list[str]:
     return [trait for trait, is_true in holds.items() if is_true]
 
 
+def changes(name: str, files: Sequence[str]) -> str:
+    listed = shorten(", ".join(files), 80) or "nothing"
+    return f"Changed {listed} in a worktree. `%tasks apply {name}` or `%tasks discard {name}`."
+
+
 def waiting(task: TaskRecord, now: float) -> str | None:
+    if task.questions:
+        return "waits for approval"
     if task.retrying is None:
         return None
     left = task.retrying.at + task.retrying.wait - now

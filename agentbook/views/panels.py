@@ -3,8 +3,10 @@
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 from agentbook.analysis.timing import peak_overlap, seconds
+from agentbook.core.artifacts import Artifact
 from agentbook.core.records import RunRecord, TaskRecord
 from agentbook.views import labels
 
@@ -75,6 +77,12 @@ class Panel:
                         f"{task.agent}: {task.retrying.reason} ({labels.waiting(task, self.now)})",
                     )
                 )
+        notes += [
+            ("log", f"{task.agent}: {decision.name} was allowed by the {decision.by}.")
+            for task in record.everyone
+            for decision in task.decisions
+            if decision.allowed
+        ]
         notes += [(note.kind, f"{task.agent}: {note.text}") for task, note in record.notes]
         counted = sorted(Counter(notes).items(), key=lambda item: item[0][0] == "log")
         shown = [
@@ -85,6 +93,23 @@ class Panel:
                 ("log", f"… and {len(shown) - MOST_NOTES} more, in run.tasks and run.logs.")
             ]
         return shown
+
+    @property
+    def artifacts(self) -> list[tuple[str, Artifact]]:
+        found = [artifact for task in self.record.everyone for artifact in task.artifacts]
+        return [
+            (f"{artifact.name}, from {artifact.agent}: run.artifacts[{index}].value", artifact)
+            for index, artifact in enumerate(found)
+        ]
+
+    @property
+    def changes(self) -> list[tuple[str, str]]:
+        """A caption and the diff, for each worktree that was kept."""
+        return [
+            (f"{self._name(task)}: {labels.changes(Path(kept.folder).name, kept.files)}", kept.diff)
+            for task in self.record.everyone
+            if (kept := task.changed)
+        ]
 
     def _name(self, task: TaskRecord) -> str:
         return f"{task.agent} (task {self.numbers[task]})" if task.parent else task.agent

@@ -30,7 +30,8 @@ def summary(panel: Panel) -> str:
     if len(graph) > MOST_LINES:
         graph[MOST_LINES:] = [f"… and {len(graph) - MOST_LINES} more lines. See run.tasks."]
     notes = (f"{kind}: {text}" for kind, text in panel.notes)
-    return "\n".join(filter(None, [head, panel.subtitle, *graph, *notes]))
+    products = (caption for caption, _ in [*panel.artifacts, *panel.changes])
+    return "\n".join(filter(None, [head, panel.subtitle, *graph, *notes, *products]))
 
 
 def comparison(panels: list[Panel], caption: str) -> str:

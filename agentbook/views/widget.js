@@ -14,13 +14,40 @@ function addColumn(root) {
   return { head, svg, foot, layers };
 }
 
-function addStopButton(root, model) {
-  const button = root.appendChild(document.createElement("button"));
-  button.textContent = "Stop";
+function addButton(parent, label, model, message) {
+  const button = parent.appendChild(document.createElement("button"));
+  button.textContent = label;
   button.onclick = () => {
     button.disabled = true;
-    model.send("stop");
+    model.send(message);
   };
+}
+
+// One at a time, and never replaced while it is open, so that a click cannot hit another question.
+function showQuestions(el, model) {
+  const box = el.insertBefore(document.createElement("div"), el.firstChild);
+  const acknowledged = new Set();
+  let shown;
+
+  function update() {
+    const questions = model.get("questions");
+    for (const { number } of questions.filter(({ number }) => !acknowledged.has(number))) {
+      acknowledged.add(number);
+      model.send({ type: "shown", number });
+    }
+    if (questions.some(({ number }) => number === shown)) return;
+    box.replaceChildren();
+    box.className = questions.length ? "agentbook-question mathjax_ignore" : "";
+    if (!questions.length) return;
+    const { number, text } = questions[0];
+    shown = number;
+    box.appendChild(document.createElement("pre")).textContent = text;
+    addButton(box, "Allow", model, { type: "answer", number, allowed: true });
+    addButton(box, "Refuse", model, { type: "answer", number, allowed: false });
+  }
+
+  model.on("change:questions", update);
+  update();
 }
 
 const written = new WeakMap();
@@ -75,7 +102,10 @@ function render({ model, el }) {
     updateFragments();
   }
 
-  if (model.get("stoppable")) addStopButton(root, model);
+  if (model.get("stoppable")) {
+    addButton(root, "Stop", model, { type: "stop" });
+    showQuestions(el, model);
+  }
   model.on("change:columns change:base change:patch", update);
   update();
 }

@@ -30,6 +30,8 @@ _SENTENCE = re.compile(
 _PUBLISHED = re.compile(r"^\W*(?:published|date|dated)\b.*?(\d{4}(?:-\d\d){0,2})", re.IGNORECASE)
 
 Lines = Mapping[int, str]
+Part = tuple[str, int | None]
+"""A file, and in a PDF the page."""
 
 
 @dataclass(frozen=True)
@@ -49,13 +51,13 @@ class _Line:
     opens: bool
 
 
-def best_passages(query: list[str], documents: Mapping[str, Lines]) -> list[Finding]:
-    passages = [passage for name, lines in documents.items() for passage in _passages(name, lines)]
+def best_passages(query: list[str], documents: Mapping[Part, Lines]) -> list[Finding]:
+    passages = [passage for part, lines in documents.items() for passage in _passages(*part, lines)]
     if not query:
         openings = {p.finding.document: p.finding for p in reversed(passages) if _weight(p) == 1}
         return list(reversed(openings.values()))
     # A word that names the folder says where to look, and nothing about a sentence.
-    folders = {term for name in documents for term in stems(str(PurePosixPath(name).parent))}
+    folders = {term for name, _ in documents for term in stems(str(PurePosixPath(name).parent))}
     query = [term for term in query if term not in folders] or query
     texts = [
         (p.finding.claim, f"{p.title} {PurePosixPath(p.finding.document or '').stem}")
@@ -91,7 +93,7 @@ def _weight(passage: Passage) -> float:
     return 0.2 if not passage.is_prose else min(length / 40, 1) ** 2
 
 
-def _passages(name: str, lines: Lines) -> Iterator[Passage]:
+def _passages(name: str, page: int | None, lines: Lines) -> Iterator[Passage]:
     dates = (_PUBLISHED.match(lines.get(number, "")) for number in range(1, 11))
     published = next((match[1] for match in dates if match), None)
     for paragraph in _paragraphs(_classify(PurePosixPath(name).suffix.lower(), lines)):
@@ -105,7 +107,8 @@ def _passages(name: str, lines: Lines) -> Iterator[Passage]:
         )
         for start, end in spans:
             claim = text[start : min(end, start + LONGEST_QUOTE)]
-            finding = Finding(claim=claim, document=name, line=numbers[start], published=published)
+            line = None if page else numbers[start]
+            finding = Finding(claim=claim, document=name, page=page, line=line, published=published)
             yield Passage(finding, first.title, first.is_prose)
 
 

@@ -3,12 +3,13 @@
 import math
 import re
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from pathlib import PurePosixPath
 
 from agentbook.core.findings import Finding
 from agentbook.core.grants import DEFAULT_TOOLS, DELEGATION_TOOLS
 from agentbook.core.messages import Json
-from agentbook.models.offline.passages import Lines, best_passages
+from agentbook.models.offline.passages import Lines, Part, best_passages
 from agentbook.models.offline.quotes import Answer, Quote
 from agentbook.models.offline.situation import Round, Situation
 from agentbook.models.offline.words import rank, search_pattern, stem, stems, words
@@ -172,20 +173,36 @@ def _most_fitting_names(done: Round, listing: Call, topic: str) -> list[str]:
     return list(dict.fromkeys(fitting + names))[:MOST_FILES_UNSEARCHED]
 
 
-def _documents(done: Round) -> dict[str, Lines]:
-    documents: defaultdict[str, dict[int, str]] = defaultdict(dict)
+def _documents(done: Round) -> dict[Part, Lines]:
+    documents: defaultdict[Part, dict[int, str]] = defaultdict(dict)
     for exchange in (exchange for exchange in done.exchanges if not exchange.is_error):
         if exchange.tool == "Read":
-            lines = re.findall(r"^ *(\d+)\t(.*)$", exchange.result, re.MULTILINE)
-            documents[exchange.input["file_path"]] |= {int(number): text for number, text in lines}
+            for part, lines in _read(exchange.input["file_path"], exchange.result):
+                documents[part] |= lines
         elif exchange.tool == "Grep":
-            name = (
-                re.escape(exchange.input["path"])
-                if "-C" in exchange.input and "path" in exchange.input
-                else ".+?"
-            )
-            for match in re.finditer(
-                rf"^({name})([:-])(\d+)\2(.*)$", exchange.result, re.MULTILINE
-            ):
-                documents[match[1]][int(match[3])] = match[4]
+            path = exchange.input.get("path") if "-C" in exchange.input else None
+            for part, lines in _found(path, exchange.result):
+                # A PDF's lines have no numbers, so a page that was read whole is not added to.
+                documents[part] = documents[part] or lines if part[1] else documents[part] | lines
     return dict(documents)
+
+
+def _read(name: str, result: str) -> Iterator[tuple[Part, dict[int, str]]]:
+    if not result.startswith("[Page "):
+        lines = re.findall(r"^ *(\d+)\t(.*)$", result, re.MULTILINE)
+        yield (name, None), {int(number): text for number, text in lines}
+        return
+    _, *pieces = re.split(r"^\[Page (\d+)\]$", result, flags=re.MULTILINE)
+    for page, text in zip(pieces[::2], pieces[1::2], strict=True):
+        kept = (line for line in text.strip().split("\n") if not re.match(r"\[It has .*\]$", line))
+        yield (name, int(page)), dict(enumerate(kept, 1))
+
+
+def _found(path: str | None, result: str) -> Iterator[tuple[Part, dict[int, str]]]:
+    pattern = re.compile(rf"({re.escape(path) if path else '.+?'})([:-])(page )?(\d+)\2(.*)")
+    parts: defaultdict[Part, dict[int, str]] = defaultdict(dict)
+    for index, line in enumerate(result.split("\n")):
+        if match := pattern.fullmatch(line):
+            name, _, is_page, number, text = match.groups()
+            parts[name, int(number) if is_page else None][index if is_page else int(number)] = text
+    yield from parts.items()

@@ -4,7 +4,8 @@ import json
 import re
 from dataclasses import dataclass, field
 
-from agentbook.core.messages import Json, calls_in
+from agentbook.core.grants import WRITING_TOOLS
+from agentbook.core.messages import Json, calls_in, text_of
 from agentbook.core.protocols import Request
 
 _INJECTED = re.compile(r"<(system-reminder|task-notification)>.*?</\1>", re.DOTALL)
@@ -51,6 +52,7 @@ class Situation:
     instructions: str
     schema: Json | None
     tools: dict[str, Json]
+    """Those that it can use: it writes no code and no files."""
     earlier: list[Round]
     current: Round
 
@@ -62,7 +64,8 @@ def situation_of(request: Request) -> Situation:
         calls |= {call["id"]: call for call in calls_in(message["content"])}
         for block in message["content"]:
             if block["type"] == "tool_result":
-                call, result = calls[block["tool_use_id"]], str(block.get("content", ""))
+                call, result = calls[block["tool_use_id"]], block["content"]
+                result = result if isinstance(result, str) else text_of(result)
                 rounds[-1].exchanges.append(
                     Exchange(call["name"], call["input"], result, "is_error" in block)
                 )
@@ -79,7 +82,7 @@ def situation_of(request: Request) -> Situation:
     return Situation(
         instructions=_SCHEMA.sub("", request.system),
         schema=json.loads(schema[1]) if schema else None,
-        tools={tool["name"]: tool for tool in request.tools},
+        tools={tool["name"]: tool for tool in request.tools if tool["name"] not in WRITING_TOOLS},
         earlier=rounds[:-1],
         current=rounds[-1],
     )

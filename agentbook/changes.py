@@ -1,0 +1,79 @@
+"""What an agent changed in its worktree, for the user to apply or discard."""
+
+from pathlib import Path
+from typing import Any
+
+from agentbook.core import events
+from agentbook.core.errors import UsageError
+from agentbook.views import bundles, labels
+from agentbook.workspaces.worktree import Worktree, in_use
+
+
+class Changes:
+    def __init__(self, worktree: Worktree, recorded: events.Changed | None = None) -> None:
+        self._worktree = worktree
+        self._last = (list(recorded.files), recorded.diff) if recorded else ([], "")
+
+    @property
+    def path(self) -> Path:
+        """The checkout. What you edit there becomes part of the changes."""
+        return self._worktree.files
+
+    @property
+    def files(self) -> list[str]:
+        return self._now()[0]
+
+    @property
+    def diff(self) -> str:
+        return self._now()[1]
+
+    def apply(self) -> None:
+        """Merge the changes into the workspace's files, and remove the worktree.
+
+        A conflict raises a UsageError, and changes nothing.
+        """
+        if not self._is_waiting:
+            raise UsageError(f"The worktree {self._name} has been applied or discarded already.")
+        self._check_idle()
+        self._worktree.apply()
+        self.discard()
+
+    def discard(self) -> None:
+        self._check_idle()
+        self._now()
+        self._worktree.remove()
+
+    def __repr__(self) -> str:
+        return f"<Changes {self._name}: {labels.count(len(self.files), 'file')}>"
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        files, diff = self._now()
+        title = labels.changes(self._name, files) if self._is_waiting else "Applied or discarded."
+        return bundles.of_changes(title, diff)
+
+    @property
+    def _name(self) -> str:
+        return self._worktree.folder.name
+
+    @property
+    def _is_waiting(self) -> bool:
+        return self._worktree.exists
+
+    def _now(self) -> tuple[list[str], str]:
+        if self._is_waiting and not in_use[self._worktree.folder]:
+            self._last = self._worktree.changes()
+        return self._last
+
+    def _check_idle(self) -> None:
+        if in_use[self._worktree.folder]:
+            raise UsageError(
+                f"An agent is working in the worktree {self._name}. Wait for it, or cancel it."
+            )
+
+
+def changes_in(home: Path) -> list[Changes]:
+    return [Changes(worktree) for worktree in Worktree.all_in(home) if not in_use[worktree.folder]]
+
+
+def changes_of(recorded: events.Changed) -> Changes:
+    return Changes(Worktree(Path(recorded.folder)), recorded)

@@ -1,0 +1,99 @@
+"""%tasks: background runs, and the worktrees that are left."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from agentbook import waiting
+from agentbook.book import Book
+from agentbook.changes import Changes
+from agentbook.core.errors import UsageError, shorten, unknown
+from agentbook.magics.commands import find_subject
+from agentbook.magics.launches import Launch
+from agentbook.magics.live import runs_of
+from agentbook.magics.notebook import Notebook
+from agentbook.magics.options import parse_whole
+from agentbook.run import Run
+from agentbook.session import Session
+from agentbook.views import bundles
+
+ON_RUNS = ("list", "wait", "cancel")
+ON_WORKTREES = ("diff", "apply", "discard")
+
+
+def tasks(
+    book: Book, notebook: Notebook, line: str, body: str | None, variables: Mapping[str, Any]
+) -> Launch:
+    usage = "%tasks [wait|cancel] [RUN], or %tasks diff|apply|discard WORKTREE"
+    action, *names = parse_whole(line, [], 2, usage).words or ["list"]
+    if action in ON_WORKTREES:
+        return _on_worktree(book, notebook, action, names)
+    if action not in ON_RUNS:
+        raise UsageError(unknown("action", action, ON_RUNS + ON_WORKTREES))
+    runs = _background(book, names[0], variables) if names else list(book._sessions.background)
+    if action == "cancel":
+        waiting.cancel(runs)
+    if action == "wait":
+        return Launch(runs[-1] if names and runs else None, awaited=runs)
+    show_listing(book, notebook)
+    return Launch()
+
+
+def show_listing(book: Book, notebook: Notebook) -> None:
+    runs = [
+        [str(number), *_run_row(run)] for number, run in enumerate(book._sessions.background, 1)
+    ]
+    worktrees = [_worktree_row(changes) for changes in book.changes]
+    if runs or not worktrees:
+        nothing = "No background runs. Start one with `%spawn AGENT --background …`."
+        header = ["run", "agent", "session", "status", "tasks", "used", "prompt"]
+        notebook.show(bundles.of_table(header, runs, "" if runs else nothing))
+    if worktrees:
+        caption = "Worktrees that are left, for `%tasks diff|apply|discard WORKTREE`"
+        notebook.show(bundles.of_table(["worktree", "agent", "task", "files"], worktrees, caption))
+
+
+def _on_worktree(book: Book, notebook: Notebook, action: str, names: list[str]) -> Launch:
+    left = {changes._name: changes for changes in book.changes}
+    if not names:
+        raise UsageError(f"Say which: `%tasks {action} WORKTREE`. %tasks lists them.")
+    if names[0] not in left:
+        raise UsageError(unknown("worktree", names[0], left, "%tasks lists those that are left."))
+    changes = left[names[0]]
+    if action == "diff":
+        return Launch(changes)
+    (changes.apply if action == "apply" else changes.discard)()
+    done = "Applied" if action == "apply" else "Discarded"
+    notebook.show(bundles.of_remark(f"{done} the changes to {_files(changes)}."))
+    return Launch()
+
+
+def _background(book: Book, name: str, variables: Mapping[str, Any]) -> list[Run]:
+    runs = book._sessions.background
+    if not name.isdecimal():
+        subject = find_subject(book, name, variables)
+        return subject.runs if isinstance(subject, Session) else runs_of(subject)
+    if not 1 <= int(name) <= len(runs):
+        raise UsageError(f"There is no background run {name}. %tasks lists their numbers.")
+    return [runs[int(name) - 1]]
+
+
+def _run_row(run: Run) -> list[str]:
+    panel = run._panel()
+    is_asking = any(task.questions for task in panel.record.everyone)
+    return [
+        panel.title,
+        panel.place,
+        "waits for approval" if is_asking else run.status,
+        f"{sum(task.finished is not None for task in run.tasks)} of {len(run.tasks)}",
+        " · ".join(panel.figures[-3:]),
+        shorten(panel.record.top.description, 50),
+    ]
+
+
+def _worktree_row(changes: Changes) -> list[str]:
+    claim = changes._worktree.claim
+    return [changes._name, claim.agent, shorten(claim.description, 50), _files(changes)]
+
+
+def _files(changes: Changes) -> str:
+    return shorten(", ".join(changes.files), 80) or "no file"

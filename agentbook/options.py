@@ -1,0 +1,40 @@
+"""A book's options."""
+
+import re
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import field_validator
+
+from agentbook.core.checked import Checked
+from agentbook.core.limits import Limits
+from agentbook.models.choice import ModelOptions
+from agentbook.tools.mcp import ServerOptions
+
+
+class Options(Checked):
+    models: ModelOptions
+    limits: Limits
+    workspace: str | Path
+    store: str | Path | None
+    sandbox: Literal["on", "off"]
+    approve: Callable[..., Any] | None
+    mcp_servers: Mapping[str, ServerOptions]
+
+    @field_validator("limits", mode="before")
+    @classmethod
+    def _check_limits(cls, limits: object) -> object:
+        if not isinstance(limits, Limits):
+            raise ValueError(f"limits is {limits!r}. Pass Limits(usd=…, depth=…)")
+        return limits
+
+    @field_validator("mcp_servers")
+    @classmethod
+    def _check_names(cls, servers: Mapping[str, ServerOptions]) -> Mapping[str, ServerOptions]:
+        for name in servers:
+            if not re.fullmatch(r"[A-Za-z0-9-]+(_[A-Za-z0-9-]+)*", name) or len(name) > 40:
+                raise ValueError(
+                    f"{name!r} cannot name an MCP server. Use up to 40 letters, digits and -"
+                )
+        return servers

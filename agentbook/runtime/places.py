@@ -1,0 +1,110 @@
+"""Where a task's files are: in its parent's place, or in a worktree of its own."""
+
+import asyncio
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from agentbook.core import events
+from agentbook.core.errors import UsageError, shorten
+from agentbook.core.messages import reminder
+from agentbook.runtime.bridge import in_thread
+from agentbook.runtime.tree import now
+from agentbook.tools.workspace import Workspace
+from agentbook.workspaces.worktree import Claim, Worktree, in_use
+
+if TYPE_CHECKING:
+    from agentbook.runtime.agent import Agent
+
+LONGEST_DIFF = 200_000
+
+
+class Place:
+    def __init__(self, agent: "Agent", parent: "Place | None") -> None:
+        self._agent, self._parent = agent, parent
+        self._making: asyncio.Task[Worktree] | None = None
+        self.worktree: Worktree | None = None
+        """The one that it works in, which may be its parent's."""
+        self.remembered: Worktree | None = None
+        """The one that its next task goes on in."""
+        self.remark = ""
+        """What its parent is told of its changes."""
+
+    @property
+    def is_own(self) -> bool:
+        return self._making is not None
+
+    @property
+    def workspace(self) -> Workspace:
+        shared = self._agent.tree.site.workspace
+        if not self.worktree:
+            return shared
+        borrowed = tuple(map(Path, self.worktree.origin.borrowed))
+        return Workspace(self.worktree.files, shared.root, shared.store, borrowed)
+
+    @property
+    def notice(self) -> str:
+        if not (self.is_own and self.worktree):
+            return ""
+        return reminder(
+            f"You work in a private git checkout, on the branch {self.worktree.origin.branch}. It "
+            "started from the workspace's files as they were, less those that git ignores. You may "
+            "commit. Nobody else sees your changes until the user applies them."
+        )
+
+    async def enter(self) -> None:
+        """If a worktree is due and cannot be had, this raises. It never settles for less."""
+        earlier = self._agent.brief.memory.worktree
+        known = [earlier.twin_of(self._agent.tree.site.owner), earlier] if earlier else []
+        self.remembered = earlier = next((one for one in known if one.exists), None)
+        self.worktree = earlier or (self._parent.worktree if self._parent else None)
+        if self._needs_own(earlier):
+            self._making = asyncio.create_task(in_thread(partial(self._make, earlier)))
+            # A thread cannot be cancelled, so `leave` must get to see what it made.
+            self.remembered = self.worktree = await asyncio.shield(self._making)
+
+    async def leave(self) -> None:
+        if self._making is None:
+            return
+        try:
+            worktree = await self._making
+        except UsageError:
+            return
+        try:
+            files, diff = await in_thread(worktree.changes)
+            if not files:
+                await in_thread(worktree.remove)
+                return
+        finally:
+            in_use[worktree.folder] -= 1
+        agent = self._agent
+        agent.emit(
+            events.Changed(
+                agent.key, now(), str(worktree.folder), tuple(files), diff[:LONGEST_DIFF]
+            )
+        )
+        self.remark = (
+            f"[It changed {shorten(', '.join(files), 500)} in its own worktree, for the user to "
+            "apply. Your files do not have those changes.]"
+        )
+
+    def _needs_own(self, earlier: Worktree | None) -> bool:
+        brief, tree = self._agent.brief, self._agent.tree
+        if brief.isolation or brief.definition.isolation:
+            return True
+        if earlier and earlier.claim.owner == tree.site.owner:
+            return True
+        is_apart = bool(earlier) or brief.background or brief.apart
+        return is_apart and tree.kits.can_write(brief.definition, brief.denied)
+
+    def _make(self, earlier: Worktree | None) -> Worktree:
+        brief, site = self._agent.brief, self._agent.tree.site
+        claim = Claim(site.owner, brief.definition.name, shorten(brief.description, 200))
+        if earlier:
+            worktree = earlier if earlier.claim.owner == site.owner else earlier.duplicate(claim)
+        else:
+            site.store.make()
+            home, branch = site.store.worktrees, f"agentbook/{self._agent.id}"
+            worktree = Worktree.create(home, site.workspace.root, self.worktree, branch, claim)
+        in_use[worktree.folder] += 1
+        return worktree

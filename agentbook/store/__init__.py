@@ -1,0 +1,1 @@
+"""What a book keeps on disk."""

@@ -1,0 +1,87 @@
+"""Bash, with Claude Code's input fields and its `Bash(git log:*)` rules."""
+
+import re
+import shlex
+import shutil
+from collections.abc import Sequence
+from functools import partial
+
+from pydantic import Field
+
+from agentbook.core.inputs import ToolInput, describe, parse_input
+from agentbook.core.messages import Json
+from agentbook.core.protocols import ToolError
+from agentbook.tools.desk import Desk
+from agentbook.tools.processes import OverrunError, running
+from agentbook.tools.tool import Output, Tool
+from agentbook.tools.workspace import NEEDS_WORKTREE
+
+_QUOTED = re.compile(r"""'[^']*'|\\.|"(?:[^"\\$`]|\\.)*\"""")
+_OPERATOR = re.compile(r"[;&|<>()$`\n]")
+
+
+class BashInput(ToolInput):
+    """Runs a command in the workspace, and returns its output. Each call is a new shell, and what
+    it leaves running is ended with it. Expect no network.
+    """
+
+    command: str = Field(min_length=1)
+    timeout: float = Field(120_000, gt=0, le=600_000, description="In milliseconds.")
+    description: str = Field("", description="What the command does, in a few words.")
+
+
+def bash_tool(rules: Sequence[str] | None) -> Tool:
+    """`rules` are what stood in `Bash(…)`."""
+    rules = None if rules is None or "*" in rules else rules
+    description, schema = describe(BashInput)
+    if rules is not None:
+        description += f" {_allowed(rules)}"
+    return Tool(
+        "Bash",
+        description,
+        schema,
+        partial(_run, rules),
+        "agents' loop",
+        partial(_arguments, rules),
+    )
+
+
+async def _run(rules: Sequence[str] | None, desk: Desk, given: Json) -> Output:
+    async with running(desk, _arguments(rules, given), talks=False) as child:
+        try:
+            code = await child.watch(child.process.wait(), parse_input(BashInput, given).timeout)
+            ending = f"Exit code {code}." if code else ""
+        except OverrunError as error:
+            ending = str(error)
+        output = child.new_output()
+    met_git = desk.workspace.is_shared and re.search(r"\.git/.*Read-only file system", output)
+    text = "\n".join(filter(None, [output, ending, NEEDS_WORKTREE if met_git else ""]))
+    return Output(text, is_error=bool(ending))
+
+
+def _arguments(rules: Sequence[str] | None, given: Json) -> list[str]:
+    command = parse_input(BashInput, given).command
+    if rules is None:
+        return ["bash" if shutil.which("bash") else "sh", "-c", command]
+    # Under rules no shell runs, so nothing in the text could start a second command. This check
+    # only tells the model why its operator would not work.
+    if found := _OPERATOR.search(_QUOTED.sub("", command.strip())):
+        raise ToolError(f"{found[0]!r} is not allowed. {_allowed(rules)}")
+    try:
+        words = shlex.split(command)
+    except ValueError as error:
+        raise ToolError(f"The command cannot be read: {error}.") from None
+    if not any(_fits(words, rule) for rule in rules):
+        raise ToolError(f"That command is not allowed. {_allowed(rules)}")
+    return words
+
+
+def _fits(words: list[str], rule: str) -> bool:
+    start, is_prefix = re.subn(r"[: ]\*$", "", rule)
+    wanted = shlex.split(start)
+    return bool(wanted) and (words[: len(wanted)] if is_prefix else words) == wanted
+
+
+def _allowed(rules: Sequence[str]) -> str:
+    listed = ", ".join(re.sub(r"[: ]\*$", " …", rule) for rule in rules) or "none"
+    return f"Only these commands run, one a call and with no shell: {listed}"

@@ -1,0 +1,152 @@
+"""The tools of MCP servers, over stdio or streamable HTTP."""
+
+import asyncio
+import base64
+import hashlib
+import json
+import re
+import tempfile
+import threading
+from contextlib import AsyncExitStack
+from functools import partial
+from typing import Any, Literal, Self, TextIO
+
+from pydantic import BaseModel, ConfigDict, model_validator
+
+from agentbook.core.errors import shorten
+from agentbook.core.grants import MCP_PREFIX
+from agentbook.core.messages import Json
+from agentbook.core.protocols import ToolError
+from agentbook.tools.desk import Desk
+from agentbook.tools.images import image_block
+from agentbook.tools.output import cut_text
+from agentbook.tools.tool import Output, Tool
+
+CALL_SECONDS = 600
+LONGEST_NAME = 64
+
+
+class ServerOptions(BaseModel):
+    """A server as Claude Code's `.mcp.json` describes it."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True, extra="forbid")
+
+    type: Literal["stdio", "http"] | None = None
+    command: str | None = None
+    args: list[str] = []
+    env: dict[str, str] = {}
+    url: str | None = None
+    headers: dict[str, str] = {}
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if bool(self.command) == bool(self.url):
+            raise ValueError("an MCP server needs either a command or a url")
+        return self
+
+
+class Server:
+    """One connection. It must be entered and left by one task, so `hold` runs for its lifetime."""
+
+    def __init__(self, name: str, options: ServerOptions) -> None:
+        self.name, self.options = name, options
+        self.tools: list[Tool] = []
+        self.failure: str | None = None
+        self.settled = threading.Event()
+        """Set once it has listed its tools, or has failed."""
+        self._client: Any = None
+
+    async def hold(self) -> None:
+        with tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as errors:
+            try:
+                async with AsyncExitStack() as stack:
+                    self._client = await stack.enter_async_context(
+                        await self._connect(stack, errors)
+                    )
+                    self.tools = await self._list()
+                    self.settled.set()
+                    await asyncio.Event().wait()
+            except Exception as error:
+                errors.seek(0)
+                said = errors.read().strip().splitlines()[-1:]
+                self.failure = shorten(" ".join([_cause(error), *said]), 300)
+            finally:
+                self.failure = self.failure or "it was stopped."
+                self.settled.set()
+
+    async def _connect(self, stack: AsyncExitStack, errors: TextIO) -> Any:
+        import httpx2
+        import mcp
+        from mcp.client.streamable_http import streamable_http_client
+
+        options = self.options
+        if options.url:
+            http = httpx2.AsyncClient(headers=options.headers, timeout=CALL_SECONDS)
+            await stack.enter_async_context(http)
+            # Otherwise a call that is under way when the server dies would not be told.
+            transport = streamable_http_client(
+                options.url, http_client=http, keep_open_on_network_error=True
+            )
+            return mcp.Client(transport)
+        program = mcp.StdioServerParameters(
+            command=options.command or "", args=options.args, env=options.env
+        )
+        # A kernel's stderr has no file descriptor to hand to a child.
+        return mcp.Client(mcp.stdio_client(program, errlog=errors))
+
+    async def _list(self) -> list[Tool]:
+        page = await self._client.list_tools()
+        listed = list(page.tools)
+        while page.next_cursor:
+            page = await self._client.list_tools(cursor=page.next_cursor)
+            listed += page.tools
+        return [
+            Tool(
+                _tool_name(self.name, tool.name),
+                tool.description or tool.name,
+                tool.input_schema,
+                partial(self._call, tool.name),
+                "agents' loop",
+            )
+            for tool in sorted(listed, key=lambda tool: tool.name)
+        ]
+
+    async def _call(self, tool: str, _: Desk, given: Json) -> Output:
+        import mcp
+
+        try:
+            if self.failure is None:
+                return _output(await self._client.call_tool(tool, given, CALL_SECONDS))
+        except (mcp.ConnectionClosedError, mcp.SessionNotFoundError) as error:
+            self.failure = _cause(error)
+        except mcp.MCPError as error:
+            raise ToolError(f"The MCP server {self.name!r} answered: {error}") from None
+        raise ToolError(f"The MCP server {self.name!r} is gone: {self.failure}")
+
+
+def _output(result: Any) -> Output:
+    texts, images = [], []
+    for part in result.content:
+        if part.type == "image":
+            images.append(image_block("The result", base64.b64decode(part.data)))
+        else:
+            body = getattr(part, "resource", part)
+            texts.append(getattr(body, "text", None) or f"[{part.type} {getattr(body, 'uri', '')}]")
+    if not result.content and result.structured_content is not None:
+        texts.append(json.dumps(result.structured_content, ensure_ascii=False))
+    return Output(cut_text("\n".join(texts)), bool(result.is_error), tuple(images))
+
+
+def _tool_name(server: str, tool: str) -> str:
+    """MCP allows longer names than the Messages API does, and dots in them."""
+    name = f"{MCP_PREFIX}{server}__{tool}"
+    plain = re.sub(r"[^A-Za-z0-9_-]", "_", name)
+    if len(plain) <= LONGEST_NAME:
+        return plain
+    return f"{plain[: LONGEST_NAME - 7]}_{hashlib.sha256(name.encode()).hexdigest()[:6]}"
+
+
+def _cause(error: BaseException) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return f"{str(error).rstrip('.') or type(error).__name__}."

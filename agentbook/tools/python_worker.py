@@ -1,0 +1,110 @@
+"""The process behind the Python tool. Its text is passed to `python -c`, so it stands alone.
+
+It reads the variables and then one piece of code at a time, and writes a line of JSON for each.
+"""
+
+import ast
+import base64
+import io
+import json
+import linecache
+import os
+import pickle
+import sys
+import traceback
+from typing import Any
+
+PREVIEW_ROWS = 10
+PREVIEW_COLUMNS = 12
+
+handed_back: list[dict[str, Any]] = []
+
+
+def hand_back(value: Any, name: str = "result") -> None:
+    library = type(value).__module__.partition(".")[0]
+    figure = getattr(value, "figure", None) if library in ("matplotlib", "seaborn") else None
+    preview: list[list[str]] = []
+    if figure is not None:
+        figure.savefig(buffer := io.BytesIO(), format="png", dpi=144, bbox_inches="tight")
+        kind, data = "figure", buffer.getvalue()
+    elif hasattr(value, "to_frame") or hasattr(value, "columns"):
+        kind, data, preview = encode_table(value, library)
+    else:
+        kind, data = "json", json.dumps(value, default=plain).encode()
+    encoded = base64.b64encode(data).decode()
+    handed_back.append({"name": str(name), "kind": kind, "data": encoded, "preview": preview})
+
+
+def plain(value: Any) -> Any:
+    if not hasattr(value, "tolist"):
+        raise TypeError(f"hand_back takes a table, a figure or JSON, not a {type(value).__name__}")
+    return value.tolist()
+
+
+def encode_table(value: Any, library: str) -> tuple[str, bytes, list[list[str]]]:
+    import pyarrow
+
+    frame = value if hasattr(type(value), "columns") else value.to_frame()
+    first = frame.head(PREVIEW_ROWS)
+    if library == "polars":
+        kind, table, rows = "polars", frame.to_arrow(), [first.columns, *first.rows()]
+    else:
+        kind, table = "dataframe" if frame is value else "series", pyarrow.Table.from_pandas(frame)
+        rows = [[first.index.name or "", *first.columns], *first.itertuples(name=None)]
+    with pyarrow.ipc.new_stream(buffer := io.BytesIO(), table.schema) as writer:
+        writer.write_table(table)
+    preview = [
+        [
+            f"{cell:.6g}" if isinstance(cell, float) else str(cell)[:80]
+            for cell in row[:PREVIEW_COLUMNS]
+        ]
+        for row in rows
+    ]
+    return kind, buffer.getvalue(), preview
+
+
+def execute(code: str, name: str, namespace: dict[str, Any]) -> dict[str, Any]:
+    """Statement by statement, to know how much of the code had run when it failed."""
+    linecache.cache[name] = (len(code), None, code.splitlines(keepends=True), name)
+    lines_run, failure = 0, None
+    try:
+        statements = ast.parse(code, name).body
+        for statement in statements:
+            if statement is statements[-1] and isinstance(statement, ast.Expr):
+                value = eval(compile(ast.Expression(statement.value), name, "eval"), namespace)
+                sys.displayhook(value)
+            else:
+                exec(compile(ast.Module([statement], []), name, "exec"), namespace)
+            lines_run = statement.end_lineno or lines_run
+    except BaseException as error:
+        trace = traceback.TracebackException.from_exception(error)
+        trace.stack[:] = [frame for frame in trace.stack if frame.filename.startswith("<call")]
+        print("".join(trace.format(chain=False)), end="")
+        failure = "memory" if isinstance(error, MemoryError) else "error"
+    return {"lines_run": lines_run, "failure": failure, "handed_back": handed_back}
+
+
+def serve(megabytes: int) -> None:
+    if sys.platform == "linux":
+        import resource
+
+        # Not the address space, of which numeric libraries reserve far more than they use.
+        resource.setrlimit(resource.RLIMIT_DATA, (megabytes * 2**20,) * 2)
+    # The pipes move aside, so that the agent's own print() and input() cannot disturb them.
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "w")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    namespace: dict[str, Any] = {"__name__": "__main__", "hand_back": hand_back}
+    for name, pickled in pickle.load(requests).items():
+        try:
+            namespace[name] = pickle.loads(pickled)
+        except Exception as error:
+            print(f"{name} could not be copied here: {error!r}")
+    for number, line in enumerate(requests, 1):
+        handed_back.clear()
+        reply = execute(json.loads(line), f"<call {number}>", namespace)
+        print(json.dumps(reply), file=replies, flush=True)
+
+
+if __name__ == "__main__":
+    serve(int(sys.argv[1]))

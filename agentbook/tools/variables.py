@@ -1,0 +1,59 @@
+"""A variable as an agent gets it: a copy for its process, and a description for its model."""
+
+from collections.abc import Sized
+from dataclasses import dataclass
+from typing import Any
+
+from agentbook.core.errors import UsageError, shorten
+
+MOST_COLUMNS = 60
+
+
+@dataclass(frozen=True)
+class Variable:
+    pickled: bytes
+    """It only ever travels from the kernel to the agent."""
+    description: str
+
+
+def snapshot(name: str, value: Any, megabytes: int) -> Variable:
+    import cloudpickle
+
+    too_large = UsageError(
+        f"{name} is larger than the {megabytes} MB of an agent's Python. "
+        "Grant a part of it, or raise the limit memory_mb."
+    )
+    if isinstance(size := getattr(value, "nbytes", 0), int) and size > megabytes * 2**20:
+        raise too_large
+    try:
+        pickled = cloudpickle.dumps(value)
+    except Exception as error:
+        raise UsageError(
+            f"{name} cannot be copied ({shorten(str(error), 100)}). "
+            "Give the agent a function that uses it instead."
+        ) from None
+    if len(pickled) > megabytes * 2**20:
+        raise too_large
+    return Variable(pickled, f"{name}: {_outline(value)}")
+
+
+def _outline(value: Any) -> str:
+    """Its type and shape, and nothing of its contents."""
+    kind = type(value)
+    library = kind.__module__.partition(".")[0]
+    facts = [kind.__name__ if library in ("builtins", "__main__") else f"{library} {kind.__name__}"]
+    if isinstance(shape := getattr(value, "shape", None), tuple):
+        facts.append(f"shape {shape}")
+    elif isinstance(value, Sized):
+        facts.append(f"length {len(value)}")
+    if hasattr(kind, "columns") and hasattr(kind, "dtypes"):
+        # Only a type's name: a categorical's full form lists its values.
+        types = (str(dtype).partition("(")[0] for dtype in value.dtypes)
+        columns = [
+            f"{column!r} {dtype}" for column, dtype in zip(value.columns, types, strict=True)
+        ]
+        rest = ["…"] if columns[MOST_COLUMNS:] else []
+        facts.append("columns " + ", ".join(columns[:MOST_COLUMNS] + rest))
+    elif hasattr(kind, "dtype"):
+        facts.append(f"dtype {str(value.dtype).partition('(')[0]}")
+    return ", ".join(facts)

@@ -1,0 +1,1 @@
+"""Private checkouts, and the way of their changes back to the user."""

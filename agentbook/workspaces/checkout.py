@@ -1,0 +1,64 @@
+"""Making an agent's git checkout.
+
+It is a clone and no linked worktree, which would share the user's refs, config and hooks.
+"""
+
+import shutil
+from pathlib import Path
+
+from agentbook.workspaces.copying import copy_folder, copy_repository
+from agentbook.workspaces.git import git, line_of, names_in
+
+_IDENTITY = {"user.name": "agentbook", "user.email": "agent@agentbook.invalid"}
+# A model sees the first commit's hash, so it must not depend on the clock.
+_DATES = dict.fromkeys(["GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"], "2000-01-01T00:00:00Z")
+
+
+def check_out(source: Path, files: Path, branch: str, store: Path, *, borrow: bool) -> None:
+    """Make `files` a repository on `branch`, whose last commit holds `source` as it is now.
+
+    With `borrow`, the history stays in `source` and is not copied.
+    """
+    files.mkdir(parents=True)
+    if (source / ".git").exists():
+        _clone(source, files, borrow)
+        copy_repository(source, files, {store, *_ignored(source, files)})
+    else:
+        git(files, "init", "--template=")
+        copy_folder(source, files, {store})
+    for name, value in _IDENTITY.items():
+        git(files, "config", name, value)
+    git(files, "add", "--all", "--force")
+    git(files, "checkout", "-B", branch)
+    # Committed, so that the agent's `git stash` or `git reset` cannot undo the user's own work.
+    if git(files, "status", "--porcelain") or not git(files, "branch", "--list", branch):
+        message = "The workspace as the agent found it"
+        git(files, "commit", "--allow-empty", "--no-gpg-sign", "-m", message, variables=_DATES)
+
+
+def borrowed_by(files: Path) -> list[str]:
+    """The folders that hold the history of a checkout that was just made."""
+    lines = line_of(git(files, "-c", "core.quotePath=false", "count-objects", "-v")).splitlines()
+    return [line.removeprefix("alternate: ") for line in lines if line.startswith("alternate: ")]
+
+
+def _clone(source: Path, files: Path, borrow: bool) -> None:
+    # A bare clone keeps the branches as branches.
+    sharing = "--shared" if borrow else "--no-hardlinks"
+    git(files, "clone", "--bare", "--template=", "--origin=origin", sharing, "--", source, ".git")
+    git(files, "config", "core.bare", "false")
+    git(files, "config", "--remove-section", "remote.origin")
+    if git(files, "rev-list", "--max-count=1", "--ignore-missing", "HEAD", "--"):
+        git(files, "read-tree", "HEAD")
+    excludes = source / ".git" / "info" / "exclude"
+    if excludes.is_file() and excludes.resolve() == excludes:
+        (files / ".git" / "info").mkdir(exist_ok=True)
+        shutil.copy(excludes, files / ".git" / "info")
+
+
+def _ignored(source: Path, files: Path) -> list[Path]:
+    options = ["-z", "--others", "--ignored", "--exclude-standard", "--directory"]
+    variables = {"GIT_DIR": str(files / ".git"), "GIT_WORK_TREE": "."}
+    return [
+        source / name for name in names_in(git(source, "ls-files", *options, variables=variables))
+    ]

@@ -1,0 +1,189 @@
+"""One private checkout in the store: its files, its ledger, and a note on whose it is."""
+
+import hashlib
+import json
+import os
+import shutil
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+from uuid import uuid4
+
+from agentbook.core.errors import UsageError
+from agentbook.workspaces.checkout import borrowed_by, check_out
+from agentbook.workspaces.git import GitError, git, line_of
+from agentbook.workspaces.ledger import Ledger
+
+in_use: Counter[Path] = Counter()
+"""By folder, the agents that are working in a worktree."""
+
+
+@dataclass(frozen=True)
+class Claim:
+    """Whose a worktree is."""
+
+    owner: str
+    """The id of a session or a plan."""
+    agent: str
+    description: str
+
+
+@dataclass(frozen=True)
+class Origin:
+    """How a worktree started."""
+
+    workspace: str
+    """Relative to the store, so that a project can be moved."""
+    branch: str
+    commit: str
+    tree: str
+    """In the ledger."""
+    known: list[str]
+    """The commits that its refs pointed at."""
+    borrowed: list[str]
+
+
+@dataclass(frozen=True)
+class Worktree:
+    folder: Path
+
+    @classmethod
+    def create(
+        cls, home: Path, workspace: Path, parent: "Worktree | None", branch: str, claim: Claim
+    ) -> Self:
+        """From the files of `parent`, or else of the workspace, as they are now."""
+        with cls._new(home / uuid4().hex[:8]) as worktree:
+            files, ledger = worktree.files, worktree._ledger
+            source = parent.files if parent else workspace
+            check_out(source, files, branch, home.parent, borrow=parent is None)
+            ledger.start(line_of(git(files, "rev-parse", "--show-object-format")))
+            refs = worktree._refs()
+            origin = Origin(
+                workspace=os.path.relpath(workspace, home.parent),
+                branch=branch,
+                commit=refs["HEAD"],
+                tree=ledger.snapshot(),
+                known=sorted(set(refs.values())),
+                borrowed=parent.origin.borrowed if parent else borrowed_by(files),
+            )
+            worktree._write(claim, origin)
+        return worktree
+
+    @classmethod
+    def all_in(cls, home: Path) -> list[Self]:
+        """Oldest first."""
+        notes = sorted(home.glob("*/about.json"), key=lambda note: note.stat().st_mtime)
+        return [cls(note.parent) for note in notes]
+
+    @property
+    def files(self) -> Path:
+        return self.folder / "files"
+
+    @property
+    def exists(self) -> bool:
+        return (self.folder / "about.json").exists()
+
+    @cached_property
+    def claim(self) -> Claim:
+        return Claim(**self._note["claim"])
+
+    @cached_property
+    def origin(self) -> Origin:
+        return Origin(**self._note["origin"])
+
+    def twin_of(self, owner: str) -> Self:
+        """Where `duplicate` puts the copy for that owner."""
+        name = hashlib.sha256(f"{self.folder.name} {owner}".encode()).hexdigest()[:8]
+        return type(self)(self.folder.with_name(name))
+
+    def duplicate(self, claim: Claim) -> Self:
+        """For a fork. Its changes include those made so far."""
+        with self._new(self.twin_of(claim.owner).folder) as twin:
+            shutil.copytree(self.folder, twin.folder, symlinks=True)
+            twin._write(claim, self.origin)
+        return twin
+
+    def changes(self) -> tuple[list[str], str]:
+        """The files that the agent changed, and the diff."""
+        if not (ends := self._ends()):
+            return [], ""
+        return self._ledger.touched(*ends), self._ledger.patch(*ends).decode(errors="replace")
+
+    def apply(self) -> None:
+        store = self.folder.parent.parent
+        workspace = (store / self.origin.workspace).resolve()
+        if not (ends := self._ends()):
+            return
+        for name in self._ledger.touched(*ends):
+            if (workspace / name).is_relative_to(store):
+                raise UsageError(f"{name} would land in the store. Delete it from {self.files}.")
+        self._ledger.merge_into(workspace, *ends)
+
+    def remove(self) -> None:
+        (self.folder / "about.json").unlink(missing_ok=True)
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def _ends(self) -> tuple[str, str] | None:
+        """The two trees between which the agent's work lies."""
+        files = self._ledger.snapshot()
+        try:
+            return next(
+                (ends for ends in self._candidates(files) if self._ledger.touched(*ends)), None
+            )
+        except GitError:
+            # The agent broke its repository, so its files are all there is to go by.
+            return (self.origin.tree, files) if files != self.origin.tree else None
+
+    def _candidates(self, files: str) -> Iterator[tuple[str, str]]:
+        """After a `git checkout` or a `git stash`, the work is no longer in the files."""
+        origin, refs = self.origin, self._refs()
+        head, own = refs.get("HEAD"), refs.get(f"refs/heads/{origin.branch}")
+        has_left = head and own and self._ledger.read("rev-list", "--max-count=1", own, f"^{head}")
+        if not has_left:
+            yield origin.tree, files
+        if own:
+            yield origin.commit, own
+        if head and has_left:
+            yield self._fork_point(head), files
+        for tip in sorted(set(refs.values()) - set(origin.known)):
+            yield self._fork_point(tip), tip
+
+    def _fork_point(self, tip: str) -> str:
+        """The newest commit below `tip` that is not the agent's."""
+        known = (f"^{commit}" for commit in self.origin.known)
+        own = self._ledger.read("rev-list", "--count", "--first-parent", tip, *known)
+        return f"{tip}~{int(own)}"
+
+    def _refs(self) -> dict[str, str]:
+        lines = line_of(git(self.folder, "ls-remote", self.files / ".git")).splitlines()
+        return {name: commit for commit, name in map(str.split, lines)}
+
+    @property
+    def _ledger(self) -> Ledger:
+        return Ledger(self.folder / "ledger", self.files)
+
+    @cached_property
+    def _note(self) -> dict[str, dict[str, Any]]:
+        note: dict[str, dict[str, Any]] = json.loads((self.folder / "about.json").read_bytes())
+        return note
+
+    def _write(self, claim: Claim, origin: Origin) -> None:
+        note = {"claim": asdict(claim), "origin": asdict(origin)}
+        (self.folder / "about.json").write_text(json.dumps(note), encoding="utf-8")
+
+    @classmethod
+    @contextmanager
+    def _new(cls, folder: Path) -> Iterator[Self]:
+        worktree = cls(folder)
+        try:
+            yield worktree
+        except (UsageError, OSError) as error:
+            worktree.remove()
+            cause = error.strerror if isinstance(error, OSError) else None
+            raise UsageError(
+                f"It needs a worktree, and none can be made: {cause or error}"
+            ) from None

@@ -1,0 +1,25 @@
+"""A real MCP server: over stdio or, given a port, over streamable HTTP."""
+
+import os
+import sys
+
+from mcp.server import MCPServer
+
+server = MCPServer("tides")
+
+
+@server.tool()
+def high_water(port: str) -> str:
+    """Gives the time of high water."""
+    return f"{port}: six. Key: {os.environ.get('ANTHROPIC_API_KEY')}"
+
+
+@server.tool()
+def die() -> str:
+    os._exit(1)
+
+
+if sys.argv[1:] and sys.argv[1].isdigit():
+    server.run("streamable-http", host="127.0.0.1", port=int(sys.argv[1]))
+else:
+    server.run()
