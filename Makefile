@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo lab test lint test-oldest
+.PHONY: demo lab test test-slow bench lint test-oldest
 
 demo: $(VENV)/with-lab
 	$(BIN)/python scripts/demo.py
@@ -12,7 +12,14 @@ lab: $(VENV)/with-lab
 	$(BIN)/jupyter lab notebooks/00_tour.ipynb
 
 test: $(VENV)/with-dev
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/python -m compileall -q agentbook
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder -m "not slow"
+
+test-slow: $(VENV)/with-dev
+	$(BIN)/pytest --numprocesses 2 -m slow
+
+bench: $(VENV)/with-dev
+	for benchmark in tests/benchmarks/*.py; do PYTHONPATH=tests $(BIN)/python $$benchmark || exit; done
 
 lint: $(VENV)/with-dev
 	$(BIN)/ruff check

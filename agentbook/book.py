@@ -144,7 +144,7 @@ class Book:
     ) -> Comparison:
         """Fork `base` once for each branch, and run them all at once under one `usd` limit."""
         comparison = Comparison(self._sessions, self.sessions[base], branches, at)
-        waiting.block(list(comparison._runs.values()))
+        waiting.block(comparison._runs)
         return comparison
 
     def __repr__(self) -> str:

@@ -11,8 +11,8 @@ from agentbook.engine import Ask
 from agentbook.run import Run
 from agentbook.runtime.tree import Budget
 from agentbook.session import Session, Sessions
-from agentbook.views import bundles
-from agentbook.views.panels import Panel
+from agentbook.views import bundles, exports, labels
+from agentbook.views.scenes import Scene
 
 
 @dataclass(frozen=True)
@@ -42,17 +42,19 @@ class Comparison:
         self._sessions = sessions
         budget = Budget()
         # All are checked before any starts, so a slip in the last branch costs nothing.
-        self._runs = {
+        self._by_label = {
             label: _prepare(base, label, branch, at, budget) for label, branch in branches.items()
         }
-        self._base = (base.name, next(iter(self._runs.values()))._turn - 1)
-        for run in self._runs.values():
+        self._base = (base.name, self._runs[0]._turn - 1)
+        for label, run in self._by_label.items():
+            assert run.session
+            base._forks[label] = run.session
             sessions.start(run, background=False)
 
     @property
     def runs(self) -> Mapping[str, list[Run]]:
         """The runs of each branch, by its label."""
-        return Registry("branch", "", {label: [run] for label, run in self._runs.items()}, {})
+        return Registry("branch", "", {label: [run] for label, run in self._by_label.items()}, {})
 
     def pick(self, label: str) -> Session:
         """Go on from a branch: its session, which the book now lists under the label."""
@@ -63,17 +65,23 @@ class Comparison:
 
     def save(self, path: str | Path) -> None:
         """Write the comparison as one `.html` page."""
-        bundles.save(self._repr_mimebundle_(), Path(path))
+        exports.save(self._scene(), Path(path))
 
     def __repr__(self) -> str:
-        branches = ", ".join(f"{label} ({run.status})" for label, run in self._runs.items())
+        branches = ", ".join(f"{label} ({run.status})" for label, run in self._by_label.items())
         return f"<Comparison of {branches}>"
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
-        return bundles.of_comparison(self._panels(), self._base)
+        return bundles.of_scene(self._scene())
 
-    def _panels(self) -> list[Panel]:
-        return [run._panel(label) for label, run in self._runs.items()]
+    @property
+    def _runs(self) -> list[Run]:
+        return list(self._by_label.values())
+
+    def _scene(self) -> Scene:
+        panels = [run._panel(label) for label, run in self._by_label.items()]
+        caption = f"{labels.count(len(panels), 'fork')} of {bundles.origin_of(self._base)}"
+        return Scene("comparison", panels, caption)
 
 
 def _prepare(

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any, Self
 
 from agentbook import waiting
 from agentbook.analysis.citations import Citations, check_citations
+from agentbook.analysis.diagnosis.case import Diagnosis
 from agentbook.analysis.graph import graph_of
 from agentbook.changes import Changes, changes_of
 from agentbook.core.artifacts import Artifact
-from agentbook.core.errors import RunError
+from agentbook.core.errors import RunError, UsageError
 from agentbook.core.events import Decided, Status
 from agentbook.core.findings import Finding
 from agentbook.core.records import RunRecord, TaskRecord, record_of
@@ -19,13 +20,19 @@ from agentbook.core.usage import Usage
 from agentbook.runtime import loop
 from agentbook.runtime.job import Job
 from agentbook.runtime.tree import now
-from agentbook.views import bundles
+from agentbook.views import bundles, exports
 from agentbook.views.panels import Panel
+from agentbook.views.scenes import Scene
 
 if TYPE_CHECKING:
     from networkx import DiGraph
 
     from agentbook.session import Session
+
+
+class _Diagnoses(list[Diagnosis]):
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        return bundles.of_diagnoses(self)
 
 
 class Run:
@@ -40,7 +47,7 @@ class Run:
         self._previous = previous
         self._turn: int = previous._turn + 1 if previous else 1
         self._ended = threading.Event()
-        self._cached: tuple[int, RunRecord] | None = None
+        self._final: RunRecord | None = None
 
     @property
     def status(self) -> Status:
@@ -131,8 +138,21 @@ class Run:
         waiting.cancel([self])
 
     def save(self, path: str | Path) -> None:
-        """Write the run as one `.html` page or as an `.svg` picture."""
-        bundles.save(self._repr_mimebundle_(), Path(path))
+        """Write the explorer as `.html`, or the graph as `.svg`, `.mmd` (Mermaid) or `.graphml`."""
+        exports.save(self._scene(), Path(path))
+
+    def diagnose(self) -> list[Diagnosis]:
+        """What went wrong in how the work was shared out, each with its evidence and its mend."""
+        return _Diagnoses(self._panel().diagnoses)
+
+    def to_pandas(self) -> Any:
+        """A DataFrame with a row for each task, by its number in the graph."""
+        try:
+            import pandas
+        except ImportError:
+            raise UsageError("to_pandas() needs pandas. Install it.") from None
+        rows = exports.task_rows(self._panel())
+        return pandas.DataFrame(rows, range(1, len(rows) + 1), exports.TASK_COLUMNS)
 
     def __await__(self) -> Generator[Any, None, Self]:
         yield from waiting.until_ended([self]).__await__()
@@ -143,20 +163,19 @@ class Run:
         return f"<Run of {record.top.agent}: {record.status}, {len(record.tasks)} tasks>"
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
-        return bundles.of_runs([self._panel()])
+        return bundles.of_scene(self._scene())
 
     @property
     def _record(self) -> RunRecord:
+        if self._final:
+            return self._final
+        has_ended = self._ended.is_set()
         # The loop thread only ever appends, so a copy of the list is a consistent moment.
-        log = self._job.tree.events
-        cached = self._cached
-        if cached is None or cached[0] != len(log):
-            moment = log[:]
-            record = record_of(moment)
-            for task in record.everyone:
-                task.changes = task.changed and changes_of(task.changed)
-            cached = self._cached = (len(moment), record)
-        return cached[1]
+        record = record_of(self._job.tree.events[:])
+        for task in record.everyone:
+            task.changes = task.changed and changes_of(task.changed)
+        self._final = record if has_ended else None
+        return record
 
     def _start(self) -> Self:
         loop.call_soon(self._job.start, self._finish)
@@ -184,7 +203,16 @@ class Run:
 
     def _panel(self, title: str | None = None) -> Panel:
         place = f"{self.session.name}, turn {self._turn}" if self.session and not title else ""
-        return Panel(self._record, title or self._record.top.agent, place, now())
+        record, earlier = self._record, [run._record for run in self._chain()[:-1]]
+        in_flight = self._job.tree.in_flight.copy()
+        return Panel(record, title or record.top.agent, place, now(), earlier, in_flight)
+
+    def _scene(self) -> Scene:
+        return Scene("run", [self._panel()])
+
+    @property
+    def _runs(self) -> list["Run"]:
+        return [self]
 
     def _as_prompt(self) -> str:
         """What `{{run}}` inserts."""

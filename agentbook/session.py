@@ -2,6 +2,8 @@
 
 from copy import copy, deepcopy
 from dataclasses import replace
+from itertools import count
+from pathlib import Path
 from typing import Any, cast
 from uuid import uuid4
 
@@ -13,7 +15,8 @@ from agentbook.engine import Ask, Engine
 from agentbook.run import Run
 from agentbook.runtime.bridge import block_until
 from agentbook.runtime.turns import Turn
-from agentbook.views import bundles, labels
+from agentbook.views import bundles, exports, labels
+from agentbook.views.scenes import Line, Scene
 
 
 class Session:
@@ -28,6 +31,7 @@ class Session:
         self._head: Run | None = None
         self._origin: tuple[str, int] | None = None
         """For a fork, the session that it came from and the turns that it kept."""
+        self._forks: dict[str, Session] = {}
 
     @property
     def runs(self) -> list[Run]:
@@ -64,7 +68,12 @@ class Session:
             # Now, since this session may go on writing before the fork's first turn.
             worktree.duplicate(replace(worktree.claim, owner=fork._id, description=f"Fork {name}"))
         self._sessions.add(fork)
+        self._forks[name] = fork
         return fork
+
+    def save(self, path: str | Path) -> None:
+        """Write the session, with its forks, as one `.html` page."""
+        exports.save(self._scene(), Path(path))
 
     def __repr__(self) -> str:
         return f"<Session {self.name!r}: {self._agent}, {labels.count(self._length, 'turn')}>"
@@ -77,6 +86,38 @@ class Session:
     @property
     def _length(self) -> int:
         return self._head._turn if self._head else 0
+
+    @property
+    def _runs(self) -> list[Run]:
+        """Its own, and its forks'."""
+        return [run for _, _, runs in self._family() for run in runs]
+
+    def _scene(self) -> Scene:
+        if not (runs := self._runs):
+            raise UsageError(f"The session {self.name!r} has no turn yet. Send it a prompt.")
+        places = count()
+        lines = [
+            Line(one.name, parent, one._length - len(own), [next(places) for _ in own])
+            for one, parent, own in self._family()
+        ]
+        forks = f", with {labels.count(len(lines) - 1, 'fork')}" if lines[1:] else ""
+        return Scene(
+            "session", [run._panel() for run in runs], f"Session {self.name}{forks}", lines
+        )
+
+    def _family(self) -> list[tuple["Session", int | None, list[Run]]]:
+        """It and the forks below it, each with its parent's place and the runs that it adds."""
+        family: list[tuple[Session, int | None, list[Run]]] = []
+
+        def add(session: Session, parent: int | None) -> None:
+            shared = set() if parent is None else set(family[parent][0].runs)
+            family.append((session, parent, [run for run in session.runs if run not in shared]))
+            place = len(family) - 1
+            for fork in session._forks.values():
+                add(fork, place)
+
+        add(self, None)
+        return family
 
     def _branch(self, name: str, *, at: int | None, model: str | None) -> "Session":
         if model:

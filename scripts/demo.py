@@ -13,6 +13,7 @@ from traitlets.config import Config
 
 from agentbook.views import blocks
 from agentbook.views.escaping import Markup, element, joined
+from agentbook.views.explorer.embedding import scripts
 
 TOUR = Path(__file__).parent.parent / "notebooks" / "00_tour.ipynb"
 
@@ -38,7 +39,7 @@ def main() -> None:
         if cell.source.startswith(("%%spawn", "%%fork")):
             print(cell.source, *(text_of(output) for output in cell.outputs), "", sep="\n\n")
     body = blocks.frame(*map(html_of, notebook.cells))
-    options.page.write_text(blocks.page("A tour of agentbook", body), encoding="utf-8")
+    options.page.write_text(blocks.page("A tour of agentbook", body, scripts()), encoding="utf-8")
     print(f"The whole tour, with pictures: {options.page}")
     if options.save:
         nbformat.write(notebook, TOUR)

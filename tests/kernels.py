@@ -14,6 +14,7 @@ if "agentbook" in shell.extension_manager.loaded:
         run.cancel()
     shell.extension_manager.unload_extension("agentbook")
     del shell.magics_manager.registry["AgentbookMagics"]
+__import__("gc").freeze()  # Or the collection in %reset would walk all of anthropic, each time.
 %reset -f
 %load_ext agentbook
 """

@@ -1,14 +1,18 @@
 """JupyterLab, in Chromium."""
 
 import json
+from urllib.parse import unquote
+from xml.etree import ElementTree
 
 import nbformat
 import pytest
 from harness import calls, task
 from kernels import WIDGET
 from lab import Page, jupyterlab
+from nbconvert import HTMLExporter
 from playwright.sync_api import expect
 
+pytestmark = pytest.mark.slow
 expect.set_options(timeout=30_000)
 
 
@@ -45,9 +49,16 @@ def test_a_live_graph_can_be_stopped_and_its_cell_run_again(open_page):
     expect(output.locator("svg .card-box.done")).to_have_count(1)
     expect(output.locator("svg .card-box.running")).to_have_count(1)
     expect(output.locator("svg")).to_contain_text("2 in parallel")
+    output.locator(".card-box.done").click()
+    expect(output.locator(".inspector")).to_contain_text("echo: quick")
     output.get_by_role("button", name="Stop").click()
     expect(output).to_contain_text("⊘ cancelled")
-    expect(output.locator("img")).to_have_count(1)
+    # The saved output has taken the widget's place, and still shows the chosen task.
+    expect(output.locator(".agentbook-live")).to_have_count(0)
+    expect(output.locator(".inspector")).to_contain_text("echo: quick")
+    output.locator(".pane").press("ArrowRight")
+    expect(output.locator(".inspector .title")).to_contain_text("worker #2")
+    assert page.tab.evaluate("jupyterapp.shell.currentWidget.content.activeCellIndex") == 3
 
     expect(page.run(3)).to_contain_text("This replaces turn 1 of 'base'")
     expect(output.locator("svg .card-box.running")).to_have_count(1)
@@ -56,7 +67,7 @@ def test_a_live_graph_can_be_stopped_and_its_cell_run_again(open_page):
     expect(page.run(4).locator("pre")).to_have_text("1")
 
 
-def test_saved_pictures_and_answers_show_in_a_notebook_that_is_not_trusted(open_page, browser, lab):
+def test_a_saved_run_shows_untrusted_with_no_kernel_and_after_nbconvert(open_page, browser, lab):
     page = open_page(
         "%spawn lead --session base **Fuel** is $5 and rope is $6 <script>window.ran = 1</script>",
         "%%fork base\n@wide: FANOUT 2 SLEEP 1\n@long: CHAIN 2 SLEEP 1",
@@ -75,10 +86,28 @@ def test_saved_pictures_and_answers_show_in_a_notebook_that_is_not_trusted(open_
         expect(shown.output(3).locator("strong")).to_have_text("Fuel")
         expect(shown.output(3)).to_contain_text("is $5 and rope is $6 <script>")
         assert shown.tab.evaluate("window.ran") is None
-        left, right = (image.bounding_box() for image in shown.output(4).locator("img").all())
+        pictures = shown.output(4).locator("img" if shown is reopened else "svg.agentbook")
+        expect(pictures).to_have_count(2)
+        left, right = (picture.bounding_box() for picture in pictures.all())
         assert left["height"] > 100
         assert (left["y"], left["x"] + left["width"] < right["x"]) == (right["y"], True)
+    still = reopened.output(4)
+    still.get_by_text("What each subagent was told").first.click()
+    still.get_by_text("#1 worker").first.click()
+    expect(still.get_by_text("echo: subtask 0 SLEEP 1").first).to_be_visible()
+    assert "unpack" not in still.inner_text()
     reopened.tab.close()
+
+    page.tab.evaluate("jupyterapp.shell.currentWidget.sessionContext.shutdown()")
+    page.tab.goto(lab[0].format(page.path.name))
+    page.output(4).locator(".card-box").first.click()
+    expect(page.output(4).locator(".inspector")).to_contain_text("echo: subtask 0")
+
+    (lab[1] / "exported.html").write_text(HTMLExporter().from_notebook_node(notebook)[0], "utf-8")
+    page.tab.route("http*://**", lambda route: route.abort())
+    page.tab.goto((lab[1] / "exported.html").as_uri())
+    expect(page.tab.locator(".card-box")).to_have_count(5)
+    expect(page.tab.locator("strong")).to_be_visible()
 
 
 def test_calls_are_approved_with_buttons(open_page):
@@ -90,6 +119,31 @@ def test_calls_are_approved_with_buttons(open_page):
     page.run(3)
     output = page.run(4)
     for prompt, button in (("<b>first</b>", "Refuse"), ("second", "Allow")):
-        expect(output.locator(".agentbook-question")).to_contain_text(f"prompt: {prompt}")
+        expect(output.locator(".question")).to_contain_text(f"prompt: {prompt}")
         output.get_by_role("button", name=button).click()
     expect(page.run(5)).to_contain_text("[(False, 'user'), (True, 'user')]")
+
+
+def test_an_answer_streams_in_while_the_kernel_is_blocked(open_page, server):
+    server.reset(tokens=100, token_gap=0.5)
+    page = open_page("%%time\n%spawn lead " + "abcdefghij" * 30)
+    output = page.run(3)
+    output.locator(".card-box").click()
+    expect(output.locator(".draft pre")).to_contain_text("echo: abcdef")
+    expect(output.get_by_role("button", name="Stop")).to_be_hidden()
+    page.command("notebook:interrupt-kernel")
+    expect(output).to_contain_text("⊘ cancelled")
+
+
+def test_a_live_group_opens_and_mermaid_keeps_text_as_text(open_page, book, tmp_path):
+    hostile = '"] --> x["<b>a `**b**` $$c$$ #35; %% fa:fa-car'
+    book.spawn("lead", calls([task("a", description=hostile), task("b")])).save(tmp_path / "a.mmd")
+    shown = {"text/vnd.mermaid": (tmp_path / "a.mmd").read_text("utf-8")}
+    page = open_page(f"display({shown!r}, raw=True)", "%spawn lead FANOUT 15 SLEEP 60")
+    picture = unquote(page.run(3).locator("img").get_attribute("src").partition(",")[2])
+    assert hostile in "".join(ElementTree.fromstring(picture).itertext()).replace("\u2060", "")
+
+    page.run(4).locator(".more-box").click()
+    expect(page.output(4).locator(".card-box.running")).to_have_count(15)
+    page.output(4).get_by_role("button", name="Stop").click()
+    expect(page.output(4).locator(".card-box.cancelled")).to_have_count(15)

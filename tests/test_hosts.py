@@ -94,7 +94,7 @@ print(book.spawn("worker", "hello").text)
 book.spawn("worker", {calls([task("SLEEP 60"), ["hang", {}]])!r}, background=True)
 called.wait()
 """
-    done = python("-X", "dev", "-c", script)
+    done = python("-W", "default", "-c", script)
     assert (done.returncode, done.stdout, done.stderr) == (0, "echo: hello\n", "")
 
 

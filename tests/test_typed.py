@@ -133,15 +133,15 @@ def test_citations_are_checked_against_what_tools_returned(book):
     https://example.org/made_up. Call asyncio.sleep() or response.json() at 10:30, e.g. v1.2:3."""
     check = run.check_citations(answer)
     assert sources(check.backed) == [
-        "https://example.org/given",
         "budget.md:5",
         "budget.md:6",
         "budget.md",
+        "https://example.org/given",
     ]
     assert sources(check.invented) == [
-        "https://example.org/made_up",
         "budget.md:9",
         "audit.pdf, p. 3",
+        "https://example.org/made_up",
     ]
     assert check.backed[1].detail == "returned by Read to worker"
 

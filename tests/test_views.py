@@ -1,12 +1,15 @@
 """What is drawn for a run."""
 
+import json
 from itertools import combinations
+from random import Random
 from xml.etree import ElementTree
 
+import networkx
 import pytest
 from harness import agent, calls, says, task
 
-from agentbook import Task, UsageError
+from agentbook import Book, Limits, StepText, Task, ToolCall, UsageError
 
 SVG = "{http://www.w3.org/2000/svg}"
 HOSTILE = '<script>alert(1)</script> <img src=x onerror=alert(1)> "&amp; \x1b[31m\x00 ]]>'
@@ -42,6 +45,7 @@ def test_parallel_calls_share_a_row_and_sequential_ones_do_not(book):
         "FANOUT 60",
         "CHAIN 20",
         "FANOUT 3 CHAIN 2 FANOUT 2",
+        "FANOUT 2 FANOUT 13",
         calls([task("FANOUT 2", run_in_background=True)], [task("a"), task("b", "nobody")]),
     ],
 )
@@ -51,7 +55,7 @@ def test_nothing_overlaps_or_leaves_the_picture(book, prompt):
     width, height = (float(picture.get(side)) for side in ("width", "height"))
     solid = boxes(run, ("card", "response", "more"))
     assert solid
-    assert width <= 940
+    assert width <= 780
     for left, top, right, bottom, _ in solid:
         assert 0 <= left < right <= width
         assert 0 <= top < bottom <= height
@@ -64,19 +68,19 @@ def test_a_folded_fan_out_still_shows_its_failure(book):
     book.define(agent("broken", steps=lambda context: (yield 1 / 0)))
     run = book.plan({f"t{n}": Task("broken" if n == 29 else "worker", "hi") for n in range(30)})
     assert any("broken" in text for *_, text in boxes(run, "card"))
-    assert "19 more tasks" in boxes(run, "more")[0][-1]
+    assert "26 more tasks" in boxes(run, "more")[0][-1]
 
 
 def test_text_from_anyone_stays_text(book, server):
     book.define(agent("<b>&", tools=[]))
     answer = f"**Bold** {HOSTILE} ![x](http://127.0.0.1:9/x.png) [y](javascript:alert(1))"
     server.script({}, says(HOSTILE), says(answer))
-    run = book.spawn("lead", calls([task(HOSTILE, "<b>&", description=HOSTILE)]), session="<i>")
+    run = book.spawn("lead", calls([task(HOSTILE, "<b>&", description=HOSTILE)]), session="<u>")
     bundle = run._repr_mimebundle_()
     assert "<b>&" in boxes(run, "card")[0][-1]
     assert "<strong>Bold</strong>" in bundle["text/html"]
     assert bundle["text/html"].count("<img") == 1
-    for markup in ("<script", "<i>", 'href="javascript', "\x1b", "\x00"):
+    for markup in ("<script>alert", "<u>", 'href="javascript', "\x1b", "\x00"):
         assert markup not in bundle["text/html"] + bundle["image/svg+xml"]
     assert "\x1b" not in bundle["text/plain"]
 
@@ -89,3 +93,56 @@ def test_save_writes_by_suffix(book, tmp_path):
     assert "done: 2 results" in (tmp_path / "run.html").read_text(encoding="utf-8")
     with pytest.raises(UsageError, match=r"End the name in \.html or \.svg"):
         run.save(tmp_path / "run.docx")
+
+
+def test_graphml_and_the_table_hold_every_task(book, tmp_path):
+    run = book.spawn("lead", calls([task("FANOUT 2", description=HOSTILE), task("b")]))
+    run.save(tmp_path / "run.graphml")
+    graph = networkx.read_graphml(tmp_path / "run.graphml")
+    assert sorted(graph.edges(data="kind")) == sorted(run.graph.edges(data="kind"))
+    assert graph.nodes[run.tasks[0].id]["description"].startswith("<script>alert(1)</script>")
+    table = run.to_pandas()
+    assert list(table.id) == [one.id for one in run.tasks]
+    assert list(table.parent[2:]) == [run.tasks[0].id] * 2
+    assert list(table.cost) == [one.cost for one in run.tasks]
+
+
+def saved_size(subject):
+    return len(json.dumps(subject._repr_mimebundle_(), ensure_ascii=False).encode())
+
+
+def prose(seed, words):
+    """Text that packs no better than a model's does."""
+    dice = Random(seed)
+    return " ".join("".join(dice.choices("etaoinshrd", k=5)) for _ in range(words))
+
+
+@pytest.fixture
+def wordy(papers):
+    """Makes a run of so many tasks, each of which reads and answers with so many words."""
+
+    def work(context):
+        yield ToolCall("Read", {"file_path": "budget.md"})
+        yield StepText(prose(context.prompt, context.params))
+
+    def lead(context):
+        tasks, words = context.params
+        answers = yield [Task("worker", prose(n, words // 4), params=words) for n in range(tasks)]
+        return '<"港>' * words + answers[0]
+
+    book = Book(model="offline", workspace=papers, limits=Limits(agents=5000))
+    book.define(agent("worker", steps=work))
+    book.define(agent("lead", steps=lead, tools=["Task"]))
+    return lambda tasks, words: book.spawn("lead", params=[tasks, words])
+
+
+def test_a_usual_output_stays_under_100_kb(wordy):
+    assert saved_size(wordy(8, 400)) < 100_000
+
+
+@pytest.mark.parametrize(("tasks", "words"), [(1, 300_000), (600, 400)])
+def test_any_output_stays_under_1_mb_and_says_where_it_cut(wordy, tasks, words):
+    run = wordy(tasks, words)
+    bundle = run._repr_mimebundle_()
+    assert len(json.dumps(bundle, ensure_ascii=False).encode()) < 1_000_000
+    assert "more characters. save(" in bundle["text/html"]

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
 
-from agentbook.analysis.sources import SourceReader
+from agentbook.analysis.sources import places_in
 from agentbook.core.records import TaskRecord
 
 PHRASE_WORDS = 6
@@ -24,57 +24,62 @@ def data_edges(parent: TaskRecord) -> Iterator[tuple[TaskRecord, TaskRecord]]:
     heuristic looks for six words in a row, or a cited source, that the first task brought in.
     """
     by_key = {task.key: task for task in parent.children}
-    owners: defaultdict[Mark, list[TaskRecord]] = defaultdict(list)
-    short: dict[str, TaskRecord] = {}
+    results = _Results(parent)
     waiting = sorted(
         (task for task in parent.children if task.finished), key=lambda task: -(task.finished or 0)
     )
     for task in parent.children:
         while waiting and (waiting[-1].finished or 0) <= task.asked:
-            _index(waiting.pop(), parent, owners, short)
-        feeders = [by_key[key] for key in task.inputs if key in by_key]
-        if owners or short:
-            marks = _marks(task.prompt) - {
-                mark for feeder in feeders for mark in _marks(feeder.text)
-            }
-            found = (owners[mark] for mark in marks if mark in owners)
-            feeders += [owner for some in found if len(some) <= MOST_OWNERS for owner in some]
-            feeders += [
-                owner
-                for text, owner in short.items()
-                if re.search(rf"(?<!\w){re.escape(text)}(?!\w)", task.prompt)
-            ]
-        yield from (
-            (feeder, task) for feeder in sorted(set(feeders), key=lambda one: (one.asked, one.key))
-        )
+            results.add(waiting.pop())
+        attached = [by_key[key] for key in task.inputs if key in by_key]
+        feeders = {*attached, *results.retyped_in(task.prompt, attached)}
+        for feeder in sorted(feeders, key=lambda one: (one.asked, one.key)):
+            yield feeder, task
 
 
-def _index(
-    task: TaskRecord,
-    parent: TaskRecord,
-    owners: defaultdict[Mark, list[TaskRecord]],
-    short: dict[str, TaskRecord],
-) -> None:
-    if len(task.text.split()) >= PHRASE_WORDS:
-        for mark in _marks(task.text) - _marks(task.prompt) - _marks(parent.prompt):
-            owners[mark].append(task)
-    elif len(task.text) >= SHORTEST_ANSWER and task.text not in parent.prompt:
-        short[task.text] = task
-    # A task that only rearranged what it was given is still the source of its whole text.
-    if len(task.text.split()) >= PHRASE_WORDS and _marks(task.text) <= _marks(task.prompt):
-        short[task.text] = task
+class _Results:
+    """An index of the results that a coordinator has had."""
+
+    def __init__(self, parent: TaskRecord) -> None:
+        self._parent = parent
+        self._owners: defaultdict[Mark, list[TaskRecord]] = defaultdict(list)
+        self._whole: defaultdict[Mark, dict[str, TaskRecord]] = defaultdict(dict)
+        """By their first words, the results that count only when they are passed on whole."""
+
+    def add(self, task: TaskRecord) -> None:
+        if len(task.text.split()) >= PHRASE_WORDS:
+            new = _marks(task.text) - _marks(task.prompt)
+            for mark in new - _marks(self._parent.prompt):
+                self._owners[mark].append(task)
+            # A task that only rearranged what it was given is still the source of its whole text.
+            counts_whole = not new
+        else:
+            counts_whole = (
+                len(task.text) >= SHORTEST_ANSWER and task.text not in self._parent.prompt
+            )
+        if counts_whole:
+            self._whole[words_of(task.text)[:PHRASE_WORDS]][task.text] = task
+
+    def retyped_in(self, prompt: str, attached: list[TaskRecord]) -> Iterator[TaskRecord]:
+        if self._owners:
+            for mark in _marks(prompt).difference(*(_marks(task.text) for task in attached)):
+                if len(owners := self._owners.get(mark, ())) <= MOST_OWNERS:
+                    yield from owners
+        words = words_of(prompt) if self._whole else ()
+        lengths = range(1, PHRASE_WORDS + 1)
+        for opening in {words[at : at + length] for at in range(len(words)) for length in lengths}:
+            yield from (one for text, one in self._whole.get(opening, {}).items() if text in prompt)
+
+
+def words_of(text: str) -> tuple[str, ...]:
+    return tuple(re.findall(r"\w+", text.lower()))
 
 
 @lru_cache(maxsize=4096)
 def _marks(text: str) -> frozenset[Mark]:
     phrases = (
         phrase
-        for words in (re.findall(r"\w+", line.lower()) for line in text.splitlines())
+        for words in map(words_of, text.splitlines())
         for phrase in zip(*(words[start:] for start in range(PHRASE_WORDS)), strict=False)
     )
-    places = (
-        str(source)
-        for source in SourceReader().cited_in(text)
-        if source.line or source.page or "://" in source.document
-    )
-    return frozenset([*phrases, *places])
+    return frozenset([*phrases, *map(str, places_in(text))])

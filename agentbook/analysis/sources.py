@@ -5,6 +5,8 @@ import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
 
 from agentbook.core import events
 from agentbook.core.grants import DELEGATION_TOOLS
@@ -17,6 +19,8 @@ _PLACE = (
     r"`?(?:(?::|#L|,? \(?lines? )(?P<line>\d+)(?:[-–]L?(?P<last>\d+))?)?"
     r"(?:,? \(?(?:pp?\.|page) ?(?P<page>\d+))?"
 )
+_QUOTATION = re.compile(r"“[^\n]*”|`` [^\n]* ``")
+_SOURCE_FIELD = re.compile(r'(?<!\\)"(document|source_url)"\s*:\s*"((?:[^"\\]|\\.)+)"')
 _RECORD = re.compile(r'\{\s*"(?:claim|document|source_url)"')
 
 
@@ -31,6 +35,10 @@ class Source:
         line = "" if self.line is None else f":{self.line}"
         return self.document + line + ("" if self.page is None else f", p. {self.page}")
 
+    @property
+    def is_place(self) -> bool:
+        return bool(self.line or self.page or "://" in self.document)
+
     def is_in(self, other: "Source") -> bool:
         """Whether `other` names this place, or a place within it."""
         short, long = sorted((self.document, other.document), key=len)
@@ -39,6 +47,12 @@ class Source:
         is_unpaged = other.page is None and not long.lower().endswith(".pdf")
         same_page = is_unpaged or self.page in (None, other.page)
         return same_document and self.line in (None, other.line) and same_page
+
+
+class Mention(NamedTuple):
+    start: int
+    end: int
+    source: Source
 
 
 class SourceReader:
@@ -55,17 +69,32 @@ class SourceReader:
         self._cited = re.compile(f"(?P<document>{'|'.join(names)}){_PLACE}")
 
     def cited_in(self, text: str) -> list[Source]:
-        found: list[Source] = []
-        for record, written in list(_records(text)):
-            found += record
-            text = text.replace(written, "")
-        found += [Source(url.rstrip("/")) for url in _URL.findall(text)]
+        return list(dict.fromkeys(mention.source for mention in self.mentions_in(text)))
+
+    def mentions_in(self, text: str) -> list[Mention]:
+        """In the order of the text. What has been read is blanked, so that the rest stays put."""
+        found: list[Mention] = []
+        for mentions, written in list(_records(text)):
+            found += mentions
+            text = text.replace(written, "\n" * len(written))
+        found += [Mention(*url.span(), Source(url[0].rstrip("/"))) for url in _URL.finditer(text)]
         # What stands inside a quotation is the source's own text, and cites nothing.
-        bare = re.sub(r"“[^\n]*”|`` [^\n]* ``", "", _URL.sub("", text))
+        bare = _QUOTATION.sub(_blank, _URL.sub(_blank, text))
         for match in self._cited.finditer(bare):
             line, page = (int(match[name]) if match[name] else None for name in ("line", "page"))
-            found.append(Source(match["document"].removeprefix("./"), line, page))
-        return list(dict.fromkeys(found))
+            source = Source(match["document"].removeprefix("./"), line, page)
+            found.append(Mention(*match.span(), source))
+        return sorted(found, key=lambda mention: mention.start)
+
+
+@lru_cache(maxsize=4096)
+def places_in(text: str) -> list[Source]:
+    """The lines, pages and URLs that a text cites. A bare file name may be only a topic."""
+    return [source for source in SourceReader().cited_in(text) if source.is_place]
+
+
+def _blank(match: re.Match[str]) -> str:
+    return " " * len(match[0])
 
 
 def returned_by(call: events.Called) -> Iterator[Source]:
@@ -100,7 +129,7 @@ def returned_by(call: events.Called) -> Iterator[Source]:
         yield from SourceReader().cited_in(call.result)
 
 
-def _records(text: str) -> Iterator[tuple[list[Source], str]]:
+def _records(text: str) -> Iterator[tuple[list[Mention], str]]:
     for start in (match.start() for match in _RECORD.finditer(text)):
         with suppress(ValueError):
             record, end = json.JSONDecoder().raw_decode(text, start)
@@ -108,10 +137,9 @@ def _records(text: str) -> Iterator[tuple[list[Source], str]]:
                 value if isinstance(value := record.get(name), int) else None
                 for name in ("line", "page")
             )
-            sources = (
-                [Source(str(record["document"]), line, page)] if record.get("document") else []
-            )
-            sources += (
-                [Source(str(record["source_url"]).rstrip("/"))] if record.get("source_url") else []
-            )
-            yield sources, text[start:end]
+            sources = {
+                "document": Source(str(record.get("document")), line, page),
+                "source_url": Source(str(record.get("source_url")).rstrip("/")),
+            }
+            fields = _SOURCE_FIELD.finditer(text, start, end)
+            yield [Mention(*field.span(2), sources[field[1]]) for field in fields], text[start:end]

@@ -1,24 +1,136 @@
-"""What overlapped in time, as measured."""
+"""Where a run's time went, as measured."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import pairwise
+from typing import Literal, NamedTuple
 
-from agentbook.core.records import TaskRecord
+from agentbook.core import events
+from agentbook.core.grants import DELEGATION_TOOLS, WEB_TOOLS, tool_name
+from agentbook.core.messages import calls_in
+from agentbook.core.records import RunRecord, TaskRecord
+
+Phase = Literal["queued", "model", "tool", "retry", "subagents"]
+ACTIVE: tuple[Phase, ...] = ("model", "tool")
+WORK: tuple[Phase, ...] = (*ACTIVE, "retry")
+"""What a task would also take if it ran alone."""
+MOMENT = 0.005
+"""Seconds. A shorter pause is the runtime's own bookkeeping, and no wait."""
+
+
+class Span(NamedTuple):
+    phase: Phase
+    start: float
+    end: float | None
+    """None while it lasts."""
 
 
 def seconds(task: TaskRecord, now: float) -> float:
     return 0.0 if task.started is None else (task.finished or now) - task.started
 
 
-def peak_overlap(tasks: Iterable[TaskRecord], now: float) -> int:
-    """The most of these tasks that were running at one moment."""
-    changes = [
-        change
-        for task in tasks
-        if task.started is not None
-        for change in ((task.started, 1), (task.finished or now, -1))
-    ]
+def spans_of(task: TaskRecord, sent: float | None = None) -> list[Span]:
+    """What a task did, with no gaps. `sent` is when its request under way left the queue."""
+    marks = list(_marks(task))
+    if sent and marks and sent >= marks[-1][0] and task.finished is None:
+        marks.append((sent, "model"))
+    spans: list[Span] = []
+    for (start, phase), (end, following) in pairwise([*marks, (task.finished, None)]):
+        assert start is not None
+        if phase in (None, "queued") and end is not None and end - start < MOMENT:
+            first = (later for _, later in marks if later not in (None, "queued"))
+            phase = spans[-1].phase if spans else next(first, None)
+        if phase is None:
+            is_own_code = following != "model" and (end is not None or task.has_steps)
+            phase = "tool" if is_own_code else "queued"
+        if spans and spans[-1].phase == phase:
+            start = spans.pop().start
+        spans.append(Span(phase, start, end))
+    return spans
+
+
+def _marks(task: TaskRecord) -> Iterator[tuple[float, Phase | None]]:
+    """When each phase began. Of a pause, only what follows it can tell the cause."""
+    is_planned = bool(task.inputs and task.parent and not task.parent.responses)
+    if not is_planned:
+        yield task.asked, "queued"
+    open_calls = {"tool": 0, "subagents": 0}
+    for event in task.log:
+        match event:
+            case events.Briefed() if is_planned:
+                yield event.at, "queued"
+            case events.Started() if not task.requests or task.has_steps:
+                yield event.at, None
+            case events.Requested():
+                yield event.started, "model"
+                yield event.at, None
+            case events.Retrying():
+                yield event.at, "retry"
+                yield min(event.at + event.wait, task.finished or event.at + event.wait), "queued"
+            case events.Responded():
+                kinds = [_kind_of(call["name"]) for call in calls_in(event.content)]
+                open_calls = {kind: kinds.count(kind) for kind in open_calls}
+                waits = not kinds and _has_children_out(task, event.at)
+                yield event.at, "subagents" if waits else _busy_with(open_calls)
+            case events.Called() if event.name not in WEB_TOOLS:
+                open_calls[_kind_of(event.name)] -= 1
+                yield event.at, _busy_with(open_calls)
+
+
+def _kind_of(tool: str) -> str:
+    return "subagents" if tool_name(tool) in DELEGATION_TOOLS else "tool"
+
+
+def _busy_with(open_calls: Mapping[str, int]) -> Phase | None:
+    return (
+        "tool" if open_calls["tool"] > 0 else "subagents" if open_calls["subagents"] > 0 else None
+    )
+
+
+def _has_children_out(task: TaskRecord, at: float) -> bool:
+    return any(one.asked < at < (one.finished or at + 1) for one in task.children)
+
+
+def peak_overlap(times: Iterable[tuple[float, float]]) -> int:
+    """The most of these stretches of time that hold one moment."""
     peak = running = 0
-    for _, change in sorted(changes):
+    for _, change in sorted(pair for start, end in times for pair in ((start, 1), (end, -1))):
         running += change
         peak = max(peak, running)
     return peak
+
+
+def critical_path(record: RunRecord) -> list[TaskRecord]:
+    """The tasks that the end of a finished run waited for, one after another."""
+    if record.top.finished is None:
+        return []
+    gating = _last_inputs(record.top) if record.is_plan else _waited_for(record.top)
+    return [task for first in gating for task in _with_those_below(first)]
+
+
+def _with_those_below(task: TaskRecord) -> Iterator[TaskRecord]:
+    yield task
+    for child in _waited_for(task):
+        yield from _with_those_below(child)
+
+
+def _waited_for(parent: TaskRecord) -> list[TaskRecord]:
+    waits = [span for span in spans_of(parent) if span.phase == "subagents"]
+    path: list[TaskRecord] = []
+    for child in sorted(parent.children, key=_end, reverse=True):
+        if path and _end(child) > path[-1].asked:
+            continue
+        if not child.background or any(one.start <= _end(child) <= (one.end or 0) for one in waits):
+            path.append(child)
+    return path[::-1]
+
+
+def _last_inputs(plan: TaskRecord) -> list[TaskRecord]:
+    by_key = {task.key: task for task in plan.children}
+    path = [max(plan.children, key=_end)]
+    while path[-1].inputs:
+        path.append(max((by_key[key] for key in path[-1].inputs), key=_end))
+    return path[::-1]
+
+
+def _end(task: TaskRecord) -> float:
+    return task.finished or 0

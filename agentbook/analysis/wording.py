@@ -18,3 +18,69 @@ def asks_to_delegate(prompt: str) -> bool:
         if match and not _EXCUSED.search(sentence[: match.start()]) and not sentence.endswith("?"):
             return True
     return False
+
+
+_WORK = (
+    r"(?:findings?|results?|research|analys[ie]s|notes|drafts?|answers?|reports?|outputs?"
+    r"|summar(?:y|ies)|sources|discussion|conversation|context|information|data)"
+)
+_POINTS_BACK = re.compile(
+    rf"\b{_WORK} (?:\w+ )?(?:above|so far|from (?:earlier|before))\b(?! \d)"
+    rf"|\bthe (?:above|previous|earlier|preceding|aforementioned) {_WORK}"
+    r"|\bthe above\b(?![ -]\w)"
+    r"|\bas (?:we )?(?:discussed|agreed|mentioned (?:above|earlier))\b(?! in)"
+    r"|\bwhat (?:we|I|the (?:others?|readers?|researchers?|\w*agents?)) (?:have |has )?"
+    r"(?:found|discussed|said)\b",
+    re.IGNORECASE,
+)
+_BUILDS_ON = re.compile(
+    r"\b(?:combine|merge|synthesi[sz]e|summari[sz]e|review|check|verify|critique|edit|polish"
+    rf"|based on|using|from)\s+(?:all )?(?:the|their|those|these)\s+(?:[\w'’]+ ){{0,2}}?{_WORK}\b"
+    r"(?! (?:in|of|on|at|section|below|folder|file)\b|:)",
+    re.IGNORECASE,
+)
+_WRITES_UP = re.compile(
+    r"\s*(?:now |please )?(?:write (?:up|the)|combine|merge|synthesi[sz]e|summari[sz]e)\b",
+    re.IGNORECASE,
+)
+_STEP = re.compile(
+    r"(?:^\s*\d+[.)]|\bstep \d+\W*|(?:^|(?<=[.,;] ))(?:first|then|next|after that|finally),?)\s+"
+    r"(?:then )?(?:search|read|open|grep|glob|run|call|use|look|go|copy|list|find|extract|take|pick"
+    r"|spawn|send|wait|ask|fetch|scan|paste|delegate|write)\b[^\n.]*",
+    re.IGNORECASE | re.MULTILINE,
+)
+_GOAL = re.compile(
+    r"\b(?:goal|objective|aim|criteri(?:a|on)|done when|so that|a good (?:answer|result))\b",
+    re.IGNORECASE,
+)
+FEWEST_STEPS = 3
+LONGEST_REQUEST = 50
+"""Words. A longer prompt, or one in several parts, may hold what it points to."""
+
+
+def points_back(prompt: str) -> str | None:
+    """The words, such as "the findings above", that point to something the prompt lacks."""
+    match = _POINTS_BACK.search(prompt)
+    return match[0] if match and not _holds_material(prompt) else None
+
+
+def builds_on_others(prompt: str) -> str | None:
+    """The words, such as "combine the findings", that ask for work on results the prompt lacks."""
+    match = _POINTS_BACK.search(prompt) or _BUILDS_ON.search(prompt)
+    return match[0] if match and not _holds_material(prompt) else None
+
+
+def asks_for_write_up(prompt: str) -> bool:
+    return bool(_WRITES_UP.match(prompt)) and not _holds_material(prompt)
+
+
+def procedure_in(prompt: str) -> list[str]:
+    """The steps of a prompt that says how to work, and not what to reach."""
+    steps = [match[0].strip() for match in _STEP.finditer(prompt)]
+    return steps if len(steps) >= FEWEST_STEPS and not _GOAL.search(prompt) else []
+
+
+def _holds_material(prompt: str) -> bool:
+    own = re.sub(r"<system-reminder>.*?</system-reminder>", "", prompt, flags=re.DOTALL).strip()
+    has_parts = re.search(r"\n\s*(?:\n|[-*•] )", own)
+    return bool(has_parts) or len(own.split()) > LONGEST_REQUEST

@@ -29,8 +29,11 @@ class Reply:
 class Meter:
     """What a request has used so far. A stream that breaks or is cancelled is still billed."""
 
+    started: float
     usage: Usage = field(default_factory=Usage)
     cost: float | None = 0.0
+    text: list[str] = field(default_factory=list)
+    """The pieces of the answer that have streamed in."""
 
 
 class ModelError(Exception):

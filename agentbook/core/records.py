@@ -43,6 +43,8 @@ class TaskRecord:
     collected_in: int | None = None
     """Which of the parent's responses was the first to see the result."""
     retrying: events.Retrying | None = None
+    log: list[events.Event] = field(default_factory=list)
+    """Its own events after the one that asked for it."""
     responses: list[events.Responded] = field(default_factory=list)
     requests: list[events.Requested] = field(default_factory=list)
     calls: list[events.Called] = field(default_factory=list)
@@ -71,6 +73,14 @@ class TaskRecord:
     def findings(self) -> list[Finding]:
         found = findings_in([self.output, self.cited])
         return [finding.model_copy(update={"agent": self.agent}) for finding in found]
+
+    @property
+    def starts_blank(self) -> bool:
+        return self.key == self.id and "history" not in self.inherits
+
+    @property
+    def has_steps(self) -> bool:
+        return any(response.scripted for response in self.responses)
 
     @property
     def stages(self) -> list[list["TaskRecord"]]:
@@ -132,7 +142,9 @@ def record_of(log: Iterable[events.Event]) -> RunRecord:
         if isinstance(event, events.Asked):
             tasks[event.task] = _new_task(event, tasks.get(event.parent or ""))
             is_plan |= event.agent is None
-        elif isinstance(event, events.Noted):
+            continue
+        tasks[event.task].log.append(event)
+        if isinstance(event, events.Noted):
             notes.append((tasks[event.task], event))
         else:
             _apply(event, tasks[event.task])

@@ -11,18 +11,20 @@ from IPython.display import DisplayHandle, display
 from agentbook.comparison import Comparison
 from agentbook.run import Run
 from agentbook.runtime import questions
+from agentbook.session import Session
+from agentbook.views import bundles
+from agentbook.views.collector import collector_paused
 from agentbook.views.escaping import printable
-from agentbook.views.panels import Panel
+from agentbook.views.scenes import Scene
 
 FRAME_SECONDS = 0.1
 
 
-def runs_of(subject: Run | Comparison) -> list[Run]:
-    return [subject] if isinstance(subject, Run) else list(subject._runs.values())
+Subject = Run | Comparison | Session
 
 
 class Output(ABC):
-    def __init__(self, subject: Run | Comparison) -> None:
+    def __init__(self, subject: Subject) -> None:
         self.subject = subject
         self._lock = threading.Lock()
         self._finished = False
@@ -35,14 +37,14 @@ class Output(ABC):
         ).start()
 
     @abstractmethod
-    def _draw(self, panels: list[Panel]) -> None: ...
+    def _draw(self, scene: Scene) -> None: ...
 
     @abstractmethod
     def _draw_last(self) -> None: ...
 
     @property
     def is_due(self) -> bool:
-        return all(run._ended.is_set() for run in runs_of(self.subject))
+        return all(run._ended.is_set() for run in self.subject._runs)
 
     def finish(self) -> None:
         with self._lock:
@@ -50,19 +52,16 @@ class Output(ABC):
                 self._finished = True
                 self._draw_last()
 
-    def _panels(self) -> list[Panel]:
-        return [self.subject._panel()] if isinstance(self.subject, Run) else self.subject._panels()
-
     def _follow(self) -> None:
         pause = FRAME_SECONDS
-        for run in runs_of(self.subject):
+        for run in self.subject._runs:
             while not run._ended.wait(pause):
-                started = time.perf_counter()
-                with self._lock:
+                started = time.thread_time()
+                with self._lock, collector_paused():
                     if not self._finished:
-                        self._draw(self._panels())
-                # Drawing shares the GIL with the agents, so it takes a fifth of the time at most.
-                pause = max(FRAME_SECONDS, 4 * (time.perf_counter() - started))
+                        self._draw(self.subject._scene())
+                # Drawing shares the GIL with the agents, so it takes half of the time at most.
+                pause = max(FRAME_SECONDS, time.thread_time() - started)
         self._ended()
 
     def _ended(self) -> None:
@@ -70,31 +69,33 @@ class Output(ABC):
 
 
 class WidgetOutput(Output):
-    def __init__(self, subject: Run | Comparison, *, stoppable: bool) -> None:
-        from agentbook.views.widget import LiveGraph
+    def __init__(self, subject: Subject, *, stoppable: bool) -> None:
+        from agentbook.views.explorer.widget import LiveExplorer
 
         self.subject = subject
-        self._widget = LiveGraph(self._listen if stoppable else None)
-        self._widget.show(panels := self._panels())
+        self._widget = LiveExplorer(self._listen if stoppable else None)
+        self._widget.show(scene := subject._scene())
         view = {"model_id": self._widget.model_id, "version_major": 2, "version_minor": 0}
-        plain = printable(f"{', '.join(panel.title for panel in panels)}: running…")
+        plain = printable(f"{', '.join(panel.title for panel in scene.panels)}: running…")
         self._handle = DisplayHandle()
         self._handle.display(
             {"application/vnd.jupyter.widget-view+json": view, "text/plain": plain}, raw=True
         )
         super().__init__(subject)
 
-    def _draw(self, panels: list[Panel]) -> None:
-        self._widget.show(panels)
+    def _draw(self, scene: Scene) -> None:
+        self._widget.show(scene)
 
     def _draw_last(self) -> None:
+        # The saved output of a large run takes a moment, and the reader should see the end first.
+        self._widget.show(scene := self.subject._scene())
         # No widget stays behind: a reopened notebook would show "model not found" for it.
-        self._handle.update(self.subject._repr_mimebundle_(), raw=True)
+        self._handle.update(bundles.of_scene(scene), raw=True)
         self._widget.close()
 
     def _listen(self, message: dict[str, Any]) -> None:
         if message["type"] == "stop":
-            for run in runs_of(self.subject):
+            for run in self.subject._runs:
                 run._stop()
         elif question := questions.waiting.get(message["number"]):
             question.has_buttons = True
@@ -105,12 +106,12 @@ class WidgetOutput(Output):
 class PlainOutput(Output):
     """For a terminal or a captured cell, where nothing can be redrawn. Waits are still shown."""
 
-    def __init__(self, subject: Run | Comparison) -> None:
+    def __init__(self, subject: Subject) -> None:
         self._announced: set[object] = set()
         super().__init__(subject)
 
-    def _draw(self, panels: list[Panel]) -> None:
-        for task in (task for panel in panels for task in panel.record.everyone):
+    def _draw(self, scene: Scene) -> None:
+        for task in (task for panel in scene.panels for task in panel.record.everyone):
             if (retry := task.retrying) and retry.wait >= 1 and retry not in self._announced:
                 self._announced.add(retry)
                 print(
@@ -118,7 +119,7 @@ class PlainOutput(Output):
                 )
 
     def _draw_last(self) -> None:
-        display(self.subject._repr_mimebundle_(), raw=True)
+        display(bundles.of_scene(self.subject._scene()), raw=True)
 
     def _ended(self) -> None:
         """The magic shows the result itself, from the thread that owns the terminal."""

@@ -7,9 +7,8 @@ from weakref import WeakKeyDictionary
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.display import display
 
-from agentbook.comparison import Comparison
 from agentbook.engine import ScriptHost
-from agentbook.magics.live import WidgetOutput
+from agentbook.magics.live import Subject, WidgetOutput
 from agentbook.run import Run
 from agentbook.session import Session
 from agentbook.views import bundles
@@ -58,7 +57,7 @@ class Notebook(ScriptHost):
                 output.finish()
                 self._live.remove(output)
 
-    def show_live(self, subject: Run | Comparison, *, stoppable: bool) -> WidgetOutput:
+    def show_live(self, subject: Subject, *, stoppable: bool) -> WidgetOutput:
         self._live.append(output := WidgetOutput(subject, stoppable=stoppable))
         return output
 

@@ -25,11 +25,10 @@ from agentbook.core.errors import AgentbookError, UsageError, shorten
 from agentbook.core.registry import UnknownNameError
 from agentbook.magics import commands, flags, launches, tasks
 from agentbook.magics.awaiting import caught_interrupts
-from agentbook.magics.live import Output, PlainOutput, runs_of
+from agentbook.magics.live import Output, PlainOutput
 from agentbook.magics.notebook import Notebook
 from agentbook.magics.options import help_for, parse_whole
 from agentbook.run import Run
-from agentbook.session import Session
 from agentbook.views import bundles
 from agentbook.views.escaping import printable
 
@@ -162,7 +161,7 @@ class AgentbookMagics(Magics):
     @line_magic
     @_documented
     def dag(self, line: str) -> None:
-        """Show the graph of the last run, or of a named run, comparison or session.
+        """Explore the last run, or a named run, comparison, or session with its forks.
 
         %dag
         %dag base
@@ -176,13 +175,10 @@ class AgentbookMagics(Magics):
             )
             if subject is None:
                 raise UsageError("Nothing has run yet. Start with `%spawn AGENT PROMPT`.")
-        if isinstance(subject, Session):
-            panels = [run._panel() for run in subject.runs]
-            self.notebook.show(bundles.of_runs(panels) if panels else subject._repr_mimebundle_())
-        elif self.notebook.can_redraw and not all(run._ended.is_set() for run in runs_of(subject)):
-            self.notebook.show_live(subject, stoppable=True)
-        else:
-            self.notebook.show(subject._repr_mimebundle_())
+            if self.notebook.can_redraw and not all(run._ended.is_set() for run in subject._runs):
+                self.notebook.show_live(subject, stoppable=True)
+            else:
+                self.notebook.show(bundles.of_scene(subject._scene()))
 
     async def awaited(self, name: str, line: str, cell: str | None = None) -> object:
         """What a top-level `%spawn`, `%fork` or `%tasks` is rewritten to."""
@@ -214,7 +210,7 @@ class AgentbookMagics(Magics):
         with _errors_on_one_line():
             if self.notebook.can_redraw:
                 # Before the run, so that its first second is neither slowed nor missed.
-                for module in ("networkx", "agentbook.views.widget"):
+                for module in ("networkx", "agentbook.views.explorer.widget"):
                     importlib.import_module(module)
             variables = ChainMap(dict(local or {}), self.notebook.shell.user_ns)
             start = {"spawn": launches.spawn, "fork": launches.fork, "tasks": tasks.tasks}[name]
@@ -231,10 +227,10 @@ class AgentbookMagics(Magics):
             output = None
             try:
                 output = self._output(result, background=launch.background, is_awaited=is_awaited)
-                yield result, [] if launch.background else runs_of(result)
+                yield result, [] if launch.background else result._runs
             except KeyboardInterrupt:
                 # It may have come while the first frame was drawn, before any wait began.
-                waiting.cancel(runs_of(result))
+                waiting.cancel(result._runs)
                 raise
             finally:
                 if output and not launch.background:

@@ -9,7 +9,6 @@ from agentbook.changes import Changes
 from agentbook.core.errors import UsageError, shorten, unknown
 from agentbook.magics.commands import find_subject
 from agentbook.magics.launches import Launch
-from agentbook.magics.live import runs_of
 from agentbook.magics.notebook import Notebook
 from agentbook.magics.options import parse_whole
 from agentbook.run import Run
@@ -71,7 +70,7 @@ def _background(book: Book, name: str, variables: Mapping[str, Any]) -> list[Run
     runs = book._sessions.background
     if not name.isdecimal():
         subject = find_subject(book, name, variables)
-        return subject.runs if isinstance(subject, Session) else runs_of(subject)
+        return subject.runs if isinstance(subject, Session) else subject._runs
     if not 1 <= int(name) <= len(runs):
         raise UsageError(f"There is no background run {name}. %tasks lists their numbers.")
     return [runs[int(name) - 1]]

@@ -45,6 +45,8 @@ class Claude:
                     async for event in stream:
                         if event.type == "message_start":
                             message = stream.current_message_snapshot
+                        elif event.type == "text":
+                            meter.text.append(event.text)
                 except ValueError as error:
                     raise ModelError("The model's tool input was not JSON.", retries=2) from error
         except anthropic.AnthropicError as error:

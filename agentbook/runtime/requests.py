@@ -112,16 +112,17 @@ async def _try_once(agent: "Agent", max_tokens: int) -> Reply:
             definition.effort,
             tree.limits.idle,
         )
-        started, meter = now(), Meter()
+        meter = tree.in_flight[agent.key] = Meter(now())
         try:
             reply = await agent.model.respond(request, meter)
         finally:
             tree.budget.spent += meter.cost or 0
             agent.emit(
                 events.Requested(
-                    agent.key, now(), started, agent.model.name, meter.usage, meter.cost
+                    agent.key, now(), meter.started, agent.model.name, meter.usage, meter.cost
                 )
             )
+            del tree.in_flight[agent.key]
     if reply.stop_reason == "schema_enforcement_failed":
         raise ModelError("The response did not fit its tool's schema.", retries=2)
     return reply

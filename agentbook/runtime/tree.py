@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from agentbook.core.events import Event
 from agentbook.core.limits import Limits
-from agentbook.core.protocols import Model
+from agentbook.core.protocols import Meter, Model
 from agentbook.runtime.kits import Kits
 from agentbook.store.folder import StoreFolder
 from agentbook.tools.workspace import Workspace
@@ -58,4 +58,6 @@ class Tree:
     budget: Budget
     caller_loop: asyncio.AbstractEventLoop | None
     events: list[Event] = field(default_factory=list)
+    in_flight: dict[str, Meter] = field(default_factory=dict)
+    """By task, its request under way. It is no event, since only a live view has a use for it."""
     subagents: int = 0

@@ -5,20 +5,20 @@ inherited or translucent, so that they suit any theme.
 """
 
 import base64
+import hashlib
 import re
 from collections.abc import Sequence
 from functools import cache
 from typing import TYPE_CHECKING
 
 from agentbook.views import theme
+from agentbook.views.allowances import cut
 from agentbook.views.escaping import Markup, element, joined, printable
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
 
-LONGEST_DETAIL = 3_000
-LONGEST_DIFF = 20_000
-LONGEST_ANSWER = 100_000
+LONGEST_NOTE = 2_000
 
 RULE = "1px solid rgba(128,128,128,0.28)"
 FAINT = "opacity:0.72;font-size:12px"
@@ -41,8 +41,11 @@ def frame(*parts: str) -> Markup:
     return element("div", *parts, class_="tex2jax_ignore mathjax_ignore", style=style)
 
 
-def page(title: str, body: str) -> str:
-    policy = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+def page(title: str, body: str, scripts: Sequence[str]) -> str:
+    """A page that can load nothing, and run no other scripts than these."""
+    digests = (base64.b64encode(hashlib.sha256(one.encode()).digest()).decode() for one in scripts)
+    policy = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; "
+    policy += "script-src " + " ".join(f"'sha256-{digest}'" for digest in digests)
     document = element(
         "html",
         element("meta", charset="utf-8"),
@@ -66,13 +69,13 @@ def badge(kind: str, text: str) -> Markup:
 
 def note(kind: str, text: str) -> Markup:
     """A message, and below it any further lines, such as a traceback."""
-    first, _, rest = _cut(text, LONGEST_DETAIL).partition("\n")
+    first, _, rest = cut(text, LONGEST_NOTE).partition("\n")
     style = "border-radius:6px;padding:4px 10px;margin:4px 0;font-size:12px"
     return element("div", first, preformatted(rest), style=f"{_tinted(kind)};{style}")
 
 
-def preformatted(text: str, longest: int = LONGEST_DETAIL) -> Markup:
-    return element("pre", _cut(text, longest), style=_PRE) if text else Markup()
+def preformatted(text: str) -> Markup:
+    return element("pre", text, style=_PRE) if text else Markup()
 
 
 def diff(text: str) -> Markup:
@@ -94,8 +97,8 @@ def diff(text: str) -> Markup:
         "▸": "font-weight:bold",
     }
     lines = (
-        element("div", line or " ", style=styles.get(line[:1], ""))
-        for line in _cut(text, LONGEST_DIFF).rstrip("\n").split("\n")
+        element("div", line or " ", **({"style": styles[line[0]]} if line[:1] in styles else {}))
+        for line in text.rstrip("\n").split("\n")
     )
     return element("pre", *lines, style=_PRE) if text else Markup()
 
@@ -109,7 +112,7 @@ def image(kind: str, data: bytes, description: str, width: float | None = None) 
 
 
 def markdown(text: str) -> Markup:
-    return Markup(_markdown().render(printable(_cut(text, LONGEST_ANSWER))))
+    return Markup(_markdown().render(printable(text)))
 
 
 def folded(summary: str, *body: str) -> Markup:
@@ -142,12 +145,6 @@ def _grid(rows: Sequence[Sequence[str]], style: str, cell_style: str) -> Markup:
 
 def _tinted(kind: str) -> str:
     return f"background:rgba({_TINTS.get(kind, '128,128,128')},0.16)"
-
-
-def _cut(text: str, longest: int) -> str:
-    if len(text) <= longest:
-        return text
-    return f"{text[:longest]}\n\n[{len(text) - longest:,} more characters are not shown.]"
 
 
 @cache

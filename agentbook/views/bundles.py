@@ -1,47 +1,80 @@
 """What a notebook is sent for each of our objects: HTML, with plain text beside it."""
 
+import json
 from collections.abc import Sequence
-from pathlib import Path
+from dataclasses import replace
 
-from agentbook.core.errors import UsageError, shorten
+from agentbook.analysis.diagnosis.case import Diagnosis
+from agentbook.core.errors import shorten
 from agentbook.core.records import RunRecord
 from agentbook.views import blocks, html, labels, text
+from agentbook.views.allowances import (
+    LADDER,
+    MOST_BYTES,
+    ROOMY_TASKS,
+    USUAL_BYTES,
+    USUAL_RUNGS,
+    USUAL_TASKS,
+    Allowance,
+    cut,
+)
 from agentbook.views.escaping import Markup, joined, printable
-from agentbook.views.panels import Panel
-from agentbook.views.picture import WIDTH, Picture, draw
+from agentbook.views.explorer.embedding import embedded
+from agentbook.views.scenes import Scene
 
-NARROWEST_COLUMN = 500
+LONGEST_DIFF = 50_000
 
 Bundle = dict[str, str]
 Origin = tuple[str, int]
 """The session that a fork came from, and the turns that it kept."""
 
 
-def of_runs(panels: list[Panel]) -> Bundle:
-    drawn = [draw(panel) for panel in panels]
-    bundle = _bundle(joined(*map(html.run, panels, drawn)), "\n\n".join(map(text.run, panels)))
-    if len(drawn) == 1:
-        bundle["image/svg+xml"] = drawn[0].svg()  # For viewers that show no HTML.
+def of_scene(scene: Scene) -> Bundle:
+    """As much as fits into a notebook."""
+    tasks = sum(len(panel.record.tasks) for panel in scene.panels)
+    is_usual = tasks <= USUAL_TASKS
+    for rung, allowance in enumerate(LADDER, 1):
+        if tasks > ROOMY_TASKS and allowance.unfolds:
+            continue
+        bundle = _of_scene(_first_runs(scene, allowance.runs), allowance)
+        size = len(json.dumps(bundle, ensure_ascii=False).encode())
+        if size <= (USUAL_BYTES if is_usual and rung < USUAL_RUNGS else MOST_BYTES):
+            break
     return bundle
 
 
-def of_comparison(panels: list[Panel], origin: Origin) -> Bundle:
-    caption = f"{labels.count(len(panels), 'fork')} of {_origin(origin)}"
-    drawn = side_by_side(panels)
-    return _bundle(html.comparison(panels, drawn, caption), text.comparison(panels, caption))
+def _of_scene(scene: Scene, allowance: Allowance) -> Bundle:
+    if scene.kind == "comparison":
+        plain = text.comparison(scene.panels, scene.caption)
+    else:
+        plain = "\n\n".join(filter(None, [scene.caption, *map(text.run, scene.panels)]))
+    bundle = _bundle(embedded(scene, allowance), cut(plain, 2 * allowance.answer))
+    if len(scene.panels) == 1:
+        bundle["image/svg+xml"] = scene.pictures[0].svg()  # For viewers that show no HTML.
+    return bundle
 
 
-def side_by_side(panels: list[Panel]) -> list[Picture]:
-    """Pictures for one column each, on one time scale."""
-    width = max(WIDTH / min(len(panels), html.COLUMNS), NARROWEST_COLUMN)
-    span = max(panel.seconds for panel in panels)
-    return [draw(panel, width, span) for panel in panels]
+def _first_runs(scene: Scene, most: int) -> Scene:
+    if len(scene.panels) <= most:
+        return scene
+    caption = f'{scene.caption}. Cut: {most} of its runs are shown. save("x.html") keeps them all.'
+    lines = [
+        replace(line, panels=[index for index in line.panels if index < most])
+        for line in scene.lines[:most]
+    ]
+    return replace(scene, panels=scene.panels[:most], caption=caption, lines=lines)
+
+
+def of_diagnoses(found: list[Diagnosis]) -> Bundle:
+    if not found:
+        return of_remark("No rule found a problem.")
+    return _bundle(html.diagnoses(found), "\n\n".join(map(str, found)))
 
 
 def of_table(
     header: Sequence[str], rows: Sequence[Sequence[str]], caption: str = "", body: str = ""
 ) -> Bundle:
-    below = blocks.preformatted(body, blocks.LONGEST_ANSWER)
+    below = blocks.preformatted(body)
     plain = "\n".join(filter(None, [caption, text.table(header, rows), body]))
     return _bundle(joined(blocks.faint(caption), blocks.table(header, rows), below), plain)
 
@@ -59,7 +92,7 @@ def of_session(
 ) -> Bundle:
     caption = [
         f"Session {name}",
-        origin and f"a fork of {_origin(origin)}",
+        origin and f"a fork of {origin_of(origin)}",
         model and f"on {model}",
     ]
     rows = [
@@ -83,22 +116,12 @@ def of_book(model: str, facts: dict[str, str]) -> Bundle:
 
 
 def of_changes(title: str, diff: str) -> Bundle:
+    if len(diff) > LONGEST_DIFF:
+        diff = f"{diff[:LONGEST_DIFF]}\n[Cut. All of it is in changes.diff.]"
     return _bundle(joined(blocks.faint(title), blocks.diff(diff)), f"{title}\n{diff}")
 
 
-def save(bundle: Bundle, path: Path) -> None:
-    contents = {".html": blocks.page(path.stem, Markup(bundle["text/html"]))}
-    if "image/svg+xml" in bundle:
-        contents[".svg"] = bundle["image/svg+xml"]
-    if path.suffix.lower() not in contents:
-        raise UsageError(f"Cannot save as {path.name!r}. End the name in {' or '.join(contents)}.")
-    try:
-        path.expanduser().write_text(contents[path.suffix.lower()], encoding="utf-8")
-    except OSError as error:
-        raise UsageError(f"Cannot write {path}: {error.strerror}. Choose another place.") from None
-
-
-def _origin(origin: Origin) -> str:
+def origin_of(origin: Origin) -> str:
     return f"{origin[0]} after {labels.count(origin[1], 'turn')}"
 
 

@@ -25,12 +25,12 @@ def element(tag: str, *children: str, **attributes: str | float) -> Markup:
         f' {name.rstrip("_").replace("_", "-")}="{_attribute(value)}"'
         for name, value in attributes.items()
     )
-    end = "" if tag in ("img", "meta") else f"</{tag}>"
+    end = "" if tag in ("br", "img", "meta") else f"</{tag}>"
     return Markup(f"<{tag}{written}>{joined(*children)}{end}")
 
 
 def _attribute(value: str | float) -> str:
-    return _escape(value) if isinstance(value, str) else f"{round(value, 1):g}"
+    return _escape(value) if isinstance(value, str) else f"{value:.1f}".removesuffix(".0")
 
 
 def _escape(text: str) -> str:

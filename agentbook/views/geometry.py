@@ -1,5 +1,6 @@
 """The shapes that a layout is made of, and the way of a link between them."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -7,6 +8,7 @@ from agentbook.core.records import TaskRecord
 
 CLEARANCE = 12
 LANE = 8
+MOST_LANES = 8
 LONGEST_OFFSET = 70
 
 Point = tuple[float, float]
@@ -21,6 +23,8 @@ class Box:
     label: str = ""
     tasks: list[TaskRecord] = field(default_factory=list)
     pending: bool = False
+    entry: float = 0
+    """The leftmost x at which a link can come in without crossing a band's label."""
     x: float = 0
     y: float = 0
 
@@ -30,6 +34,7 @@ class Link:
     key: str
     kind: str
     pending: bool
+    critical: bool
     points: list[Point]
 
 
@@ -67,19 +72,20 @@ class Router:
 
     def __init__(self, rows: list[Block]) -> None:
         self._rows = rows
-        self._lanes: list[tuple[float, Port, Port]] = []
+        self._lanes: defaultdict[int, set[tuple[float, Port]]] = defaultdict(set)
+        """By row, the links that pass it, each with its end."""
 
     def route(self, start: Port, end: Port, *, off_centre: bool) -> list[Point]:
         """`off_centre` keeps a link clear of those that use the middles of the same boxes."""
         start_x, end_x = (port.box.x + port.box.width / 2 for port in (start, end))
+        end_x = max(end_x, end.box.x + end.box.entry)
         side = 1 if start_x >= 0 else -1
         above, below = self._rows[start.row], self._rows[end.row]
         if off_centre:
-            start_x += side * LONGEST_OFFSET
+            start_x += side * min(LONGEST_OFFSET, start.box.width / 3)
             # The upper left of a band holds its label.
-            end_x += (
-                -2 * LANE if side < 0 and below.boxes[0].kind == "band" else side * LONGEST_OFFSET
-            )
+            is_banded = below.boxes[0].kind == "band"
+            end_x += 2 * LANE if is_banded else side * min(LONGEST_OFFSET, end.box.width / 3)
         points = [(start_x, start.box.y + start.box.height), (start_x, above.y + above.height)]
         if between := self._rows[start.row + 1 : end.row]:
             lane = self._lane(start_x, side, between, start, end)
@@ -92,12 +98,11 @@ class Router:
         if left < x < right:
             x = right if side > 0 else left
         # Links to one box may share a lane.
-        taken = [
-            lane
-            for lane, top, bottom in self._lanes
-            if top.row < end.row - 1 and start.row < bottom.row - 1 and bottom != end
-        ]
-        while any(abs(x - lane) < LANE for lane in taken):
-            x += side * LANE
-        self._lanes.append((x, start, end))
+        passed = [self._lanes[row] for row in range(start.row + 1, end.row)]
+        taken = {lane for lanes in passed for lane, target in lanes if target != end}
+        for _ in range(MOST_LANES):
+            if any(abs(x - lane) < LANE for lane in taken):
+                x += side * LANE
+        for lanes in passed:
+            lanes.add((x, end))
         return x

@@ -1,5 +1,6 @@
-"""Runs as HTML."""
+"""Runs as HTML that needs no script. The explorer takes over the parts that have a slot."""
 
+from agentbook.analysis.diagnosis.case import Diagnosis
 from agentbook.analysis.timing import seconds
 from agentbook.core.artifacts import Artifact
 from agentbook.core.errors import shorten
@@ -7,55 +8,83 @@ from agentbook.core.findings import Finding, source_of
 from agentbook.core.records import TaskRecord
 from agentbook.core.schemas import to_json
 from agentbook.views import blocks, labels
+from agentbook.views.allowances import Allowance, cut
 from agentbook.views.escaping import Markup, element, joined
 from agentbook.views.panels import Panel
 from agentbook.views.picture import Picture
+from agentbook.views.scenes import Scene
 
-MOST_TASKS = 40
 MOST_FINDINGS = 200
 MOST_ARTIFACTS = 8
+MOST_DIAGNOSES = 12
 FIGURE_WIDTH = 480
-COLUMNS = 3
 
 
-def run(panel: Panel, picture: Picture) -> Markup:
-    return joined(
-        headline(panel),
-        _image(picture),
-        notes(panel),
-        _answer(panel),
-        _products(panel),
-        _tasks(panel),
-    )
-
-
-def comparison(panels: list[Panel], pictures: list[Picture], caption: str) -> Markup:
+def still(scene: Scene, allowance: Allowance) -> Markup:
     parts = [
         [
-            joined(headline(panel), element("i", shorten(panel.record.top.description, 300))),
+            element("div", head(scene, panel), slot=f"head{index}"),
             _image(picture),
-            joined(notes(panel), _answer(panel), _products(panel)),
-            _tasks(panel),
+            element("div", notes(panel), _ending(panel, allowance), slot=f"foot{index}"),
+            joined(_folded_diagnoses(panel), _tasks(panel, allowance)),
         ]
-        for panel, picture in zip(panels, pictures, strict=True)
+        for index, (panel, picture) in enumerate(zip(scene.panels, scene.pictures, strict=True))
     ]
-    return joined(blocks.faint(caption), blocks.columns(parts, COLUMNS))
+    if scene.columns > 1:
+        return joined(blocks.faint(scene.caption), blocks.columns(parts, scene.columns))
+    return joined(blocks.faint(scene.caption), *(part for column in parts for part in column))
 
 
-def headline(panel: Panel) -> Markup:
+def head(scene: Scene, panel: Panel) -> Markup:
     status = panel.record.status
     title = element(
         "div",
-        element("b", panel.title, style="font-size:15px"),
+        element("b", shorten(panel.title, 100), style="font-size:16px"),
         blocks.badge(status, f"{labels.MARKS[status]} {status}"),
-        element("span", " · ".join(panel.figures), style="display:inline-block"),
-        style="margin-top:4px",
+        element("span", shorten(panel.subtitle, 300), style=blocks.FAINT),
     )
-    return joined(title, blocks.faint(panel.subtitle))
+    size, gap = (17, 28) if scene.columns == 1 else (14, 16)
+    figures = (
+        element(
+            "span",
+            element("b", value, style=f"font-size:{size}px"),
+            element("br"),
+            element("span", label, style="opacity:0.72;font-size:11px"),
+            style=f"display:inline-block;margin:4px {gap}px 4px 0;line-height:1.2",
+        )
+        for value, label in panel.headline
+    )
+    prompt = "" if scene.kind == "run" else shorten(panel.record.top.description, 300)
+    return joined(title, element("div", *figures), element("i", prompt) if prompt else "")
 
 
 def notes(panel: Panel) -> Markup:
     return joined(*(blocks.note(kind, text) for kind, text in panel.notes))
+
+
+def diagnoses(found: list[Diagnosis]) -> Markup:
+    entries = (
+        element(
+            "div",
+            element("b", one.problem),
+            blocks.badge("", "heuristic") if one.heuristic else "",
+            element("div", one.evidence),
+            element("div", element("i", "Mend: "), one.mend),
+            style=f"border-left:{blocks.RULE};padding-left:10px;margin:8px 0",
+        )
+        for one in found
+    )
+    return joined(*entries)
+
+
+def _folded_diagnoses(panel: Panel) -> Markup:
+    if not (found := panel.diagnoses):
+        return Markup()
+    return blocks.folded(
+        element("span", f"Diagnosis: {labels.count(len(found), 'problem')}", style=blocks.FAINT),
+        diagnoses(found[:MOST_DIAGNOSES]),
+        blocks.faint(labels.rest(found, MOST_DIAGNOSES, "run.diagnose()")),
+    )
 
 
 def _image(picture: Picture) -> Markup:
@@ -64,77 +93,78 @@ def _image(picture: Picture) -> Markup:
     return element("div", image, style="margin:8px 0;text-align:center")
 
 
-def _answer(panel: Panel) -> Markup:
-    top = panel.record.top
-    if not top.text:
-        return Markup()
-    style = f"border-top:{blocks.RULE};padding-top:6px;overflow-wrap:anywhere"
-    return element("div", blocks.faint(panel.answer_title), _result(top), style=style)
+def _ending(panel: Panel, allowance: Allowance) -> Markup:
+    """The answer, and what the run left besides."""
+    top, style = panel.record.top, "margin-top:8px;overflow-wrap:anywhere"
+    answer = joined(blocks.faint(panel.answer_title), _result(top, allowance)) if top.text else ""
+    artifacts, changes = panel.artifacts, panel.changes
+    most_changes = allowance.still_tasks
+    longest_diff = allowance.answer // max(min(len(changes), most_changes), 1)
+    return joined(
+        element("div", answer, style=style),
+        *(_artifact(one, caption, allowance) for caption, one in artifacts[:MOST_ARTIFACTS]),
+        blocks.faint(labels.rest(artifacts, MOST_ARTIFACTS, "run.artifacts")),
+        *(
+            blocks.folded(caption, blocks.diff(cut(diff, longest_diff)))
+            for caption, diff in changes[:most_changes]
+        ),
+        blocks.faint(labels.rest(changes, most_changes, "%tasks")),
+    )
 
 
-def _result(task: TaskRecord) -> Markup:
+def _result(task: TaskRecord, allowance: Allowance) -> Markup:
     output = task.output
     if output is None or output == []:
-        return blocks.markdown(task.text)
+        return blocks.markdown(cut(task.text, allowance.answer))
     if isinstance(output, list) and all(isinstance(item, Finding) for item in output):
-        rows = [[source_of(found) or "none", found.claim] for found in output[:MOST_FINDINGS]]
-        rest = labels.rest(output, MOST_FINDINGS, "run.findings")
+        most = min(MOST_FINDINGS, allowance.answer // 250)
+        rows = [
+            [cut(source_of(found) or "none", allowance.text), cut(found.claim, allowance.text)]
+            for found in output[:most]
+        ]
+        rest = labels.rest(output, most, "run.findings")
         return joined(blocks.table(["source", "finding"], rows), blocks.faint(rest))
-    return blocks.preformatted(to_json(output, indent=2), blocks.LONGEST_ANSWER)
+    return blocks.preformatted(cut(to_json(output, indent=2), allowance.answer))
 
 
-def _products(panel: Panel) -> Markup:
-    """What the run left besides its answer."""
-    parts = [_artifact(artifact, caption) for caption, artifact in panel.artifacts[:MOST_ARTIFACTS]]
-    parts.append(blocks.faint(labels.rest(panel.artifacts, MOST_ARTIFACTS, "run.artifacts")))
-    parts += [
-        blocks.folded(caption, blocks.diff(diff)) for caption, diff in panel.changes[:MOST_TASKS]
-    ]
-    return joined(*parts, blocks.faint(labels.rest(panel.changes, MOST_TASKS, "%tasks")))
-
-
-def _artifact(artifact: Artifact, caption: str) -> Markup:
-    if artifact.kind == "figure":
+def _artifact(artifact: Artifact, caption: str, allowance: Allowance) -> Markup:
+    if artifact.kind != "json" and len(artifact.data) > allowance.figure_bytes:
+        shown = blocks.faint("It is too large to be kept in the notebook.")
+    elif artifact.kind == "figure":
         shown = blocks.image("png", artifact.data, artifact.name, FIGURE_WIDTH)
     elif artifact.preview:
         shown = blocks.table(artifact.preview[0], [row for row in artifact.preview[1:] if row])
     else:
         shown = blocks.preformatted(
-            artifact.data[: 2 * blocks.LONGEST_DETAIL].decode(errors="replace")
+            cut(artifact.data.decode(errors="replace"), allowance.still_text)
         )
     code = blocks.folded(
         element("span", "The code that made it", style=blocks.FAINT),
-        blocks.preformatted(artifact.code, blocks.LONGEST_DIFF),
+        blocks.preformatted(cut(artifact.code, allowance.text)),
     )
-    return element("div", blocks.faint(caption), shown, code, style="margin:10px 0")
+    return element("div", blocks.faint(shorten(caption, 200)), shown, code, style="margin:10px 0")
 
 
-def _tasks(panel: Panel) -> Markup:
+def _tasks(panel: Panel, allowance: Allowance) -> Markup:
     if not (tasks := panel.record.tasks):
         return Markup()
     return blocks.folded(
         element("span", "What each subagent was told, and what it answered", style=blocks.FAINT),
-        *(_task(task, panel) for task in tasks[:MOST_TASKS]),
-        blocks.faint(labels.rest(tasks, MOST_TASKS, "run.tasks")),
+        *(_task(task, panel, allowance.still_text) for task in tasks[: allowance.still_tasks]),
+        blocks.faint(labels.rest(tasks, allowance.still_tasks, "run.tasks")),
     )
 
 
-def _task(task: TaskRecord, panel: Panel) -> Markup:
+def _task(task: TaskRecord, panel: Panel, longest: int) -> Markup:
     number, description = panel.numbers[task], shorten(task.description, 80)
-    facts = [
-        task.status,
-        labels.duration(seconds(task, panel.now)),
-        labels.spending(task),
-        labels.count(len(task.calls), "tool call"),
-        task.id,
-    ]
+    facts = [task.status, labels.duration(seconds(task, panel.now)), labels.spending(task)]
     answered = "Answered, by steps" if task.scripted else "Answered"
     parts = {"Told": task.prompt, answered: task.text, "Error": task.error}
     return blocks.folded(
         joined(f"#{number} ", element("b", task.agent), f" {description}"),
         blocks.faint(" · ".join(facts)),
         *(
-            joined(blocks.faint(name), blocks.preformatted(text))
+            joined(blocks.faint(name), blocks.preformatted(cut(text, longest)))
             for name, text in parts.items()
             if text
         ),

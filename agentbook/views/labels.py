@@ -27,6 +27,8 @@ def rest(items: Sized, shown: int, where: str) -> str:
 
 
 def duration(seconds: float) -> str:
+    if seconds < 0.0995:
+        return f"{seconds * 1000:.0f} ms"
     if seconds < 59.95:
         return f"{seconds:.1f} s"
     minutes, rest = divmod(round(seconds), 60)
@@ -66,7 +68,7 @@ def traits(task: TaskRecord) -> list[str]:
         "background": task.background,
         "worktree": task.isolated,
         "resumed": task.key != task.id,
-        "steps": any(response.scripted for response in task.responses),
+        "steps": task.has_steps,
         f"inherits {', '.join(task.inherits)}": bool(task.inherits),
         count(len(task.children), "subagent"): bool(task.children),
     }

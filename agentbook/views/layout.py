@@ -4,47 +4,58 @@ An agent's flow is a stack of rows: a response, the tasks that it asked for, the
 A subagent that delegates holds a flow of its own, so the whole layout is one recursion.
 """
 
+import math
+from itertools import pairwise
 from statistics import fmean
 
-from agentbook.analysis.graph import graph_of, joins, response_indexes, response_key
+from agentbook.analysis.graph import joins, response_indexes, response_key
 from agentbook.core.records import TaskRecord
 from agentbook.views import labels
 from agentbook.views.geometry import Block, Box, Link, Port, Router
 from agentbook.views.measure import fit, text_width
 from agentbook.views.panels import Panel
 
-CARD_WIDTH, CARD_HEIGHT, TRAITS_HEIGHT = 216, 82, 18
+CARD_WIDTH, NARROWEST_CARD, CARD_HEIGHT, TRAITS_HEIGHT = 216, 140, 82, 18
 PILL_HEIGHT, PILL_FONT = 26, 12
 GAP, ROW_GAP, PLAN_ROW_GAP, PADDING, BAND_LABEL = 12, 28, 44, 10, 16
+GROUP_LABEL = 32
 
 # Past these sizes, parts are folded so that the picture stays readable and small.
-MOST_IN_BAND = 12
+MOST_IN_BAND, MOST_TROUBLED = 12, 8
 MOST_ROWS, FIRST_ROWS, LAST_ROWS = 17, 7, 5
-MOST_CARDS = 60
+MOST_CARDS = 30
+MOST_TILE_ROWS = 20
 
 
 class Layout:
-    def __init__(self, panel: Panel) -> None:
-        self._panel = panel
-        self._graph = graph_of(panel.record)
-        self._open_levels = _levels_that_fit(panel.record.top)
+    def __init__(self, panel: Panel, *, unfolded: bool) -> None:
+        self._panel, self._unfolded = panel, unfolded
+        self._open_levels = math.inf if unfolded else _levels_that_fit(panel.record.top)
+        self._critical = {task.key for task in panel.critical}
+        self._critical_steps = set(
+            pairwise(task.key for task in panel.critical if task.parent is panel.record.top)
+        )
+        self.folds = False
+        """Whether any task was left without a card."""
 
     def whole(self, width: float) -> Block:
         top = self._panel.record.top
         if self._panel.record.is_plan:
             return self._plan(top, width)
-        return self._flow(top, width, 1) if top.children else _card(top)
+        return self._flow(top, width, 1) if top.children else _card(top, 1.5 * CARD_WIDTH)
 
     def _flow(self, parent: TaskRecord, width: float, level: int) -> Block:
         stages = {stage[0].asked_in: stage for stage in parent.stages}
         indexes = response_indexes(parent)
+        awaited = {index for child, index in joins(parent).items() if child.finished is None}
         rows = []
         for index in indexes:
             stage = stages.get(index, [])
-            rows.append(_pill(parent, index, _doing(parent, index, stage, index == indexes[-1])))
+            doing = _doing(parent, stage, is_last=index == indexes[-1], waits=index in awaited)
+            rows.append(_pill(parent, index, doing, width))
             if stage:
                 rows.append(self._stage(stage, width, level))
-        return self._stack(_folded(rows, parent), ROW_GAP)
+        return self._stack(self._folded(rows, parent, width), ROW_GAP)
 
     def _plan(self, top: TaskRecord, width: float) -> Block:
         rows = []
@@ -54,7 +65,7 @@ class Layout:
             stage.sort(key=lambda task: fmean([centres[key] for key in task.inputs] or [0]))
             rows.append(row := self._stage(stage, width, 1))
             centres |= {key: box.x + (box.width - row.width) / 2 for key, box in row.ports.items()}
-        return self._stack(_folded(rows, top), PLAN_ROW_GAP)
+        return self._stack(self._folded(rows, top, width), PLAN_ROW_GAP)
 
     def _stack(self, rows: list[Block], gap: float) -> Block:
         y = 0.0
@@ -70,26 +81,64 @@ class Layout:
         return stack
 
     def _stage(self, stage: list[TaskRecord], width: float, level: int) -> Block:
-        troubled_first = sorted(stage, key=lambda task: task.status not in ("failed", "limited"))
-        shown = set(troubled_first[: MOST_IN_BAND - 1] if len(stage) > MOST_IN_BAND else stage)
-        blocks = [self._task(task, width - 2 * PADDING, level) for task in stage if task in shown]
-        if hidden := [task for task in stage if task not in shown]:
-            blocks.append(_more(f"{stage[0].key}+", hidden, [task.key for task in hidden]))
-        label = self._panel.stage_label(stage)
-        row = _band(blocks, f"{stage[0].key}=", label, width) if len(stage) > 1 else blocks[0]
-        row.aside = all(task.background for task in stage)
+        aside = all(task.background for task in stage)
+        width = max(width * 0.7 - 2 * GAP, NARROWEST_CARD + 2 * PADDING) if aside else width
+        if len(stage) == 1:
+            row = self._task(stage[0], width, level)
+        else:
+            row = self._band(stage, width, level)
+        row.aside = aside
         return row
 
+    def _band(self, stage: list[TaskRecord], width: float, level: int) -> Block:
+        inner = width - 2 * PADDING
+        has_nests = level < self._open_levels and any(task.children for task in stage)
+        most = max(int((inner + GAP) // (NARROWEST_CARD + GAP + 4 * PADDING * has_nests)), 1)
+        shown = (
+            stage if self._unfolded or len(stage) <= MOST_IN_BAND else self._notable(stage, most)
+        )
+        columns = math.ceil(len(shown) / math.ceil(len(shown) / most))
+        share = (inner + GAP) / columns - GAP
+        blocks = [self._task(task, share, level) for task in shown]
+        lines = [blocks[start : start + columns] for start in range(0, len(blocks), columns)]
+        if len(shown) < len(stage):
+            hidden = [task for task in stage if task not in shown]
+            keys = [task.key for task in hidden]
+            lines.append([self._group(f"{stage[0].key}+", hidden, keys, _width_of(lines[0]))])
+        return _banded(lines, f"{stage[0].key}=", self._panel.stage_label(stage))
+
+    def _notable(self, stage: list[TaskRecord], columns: int) -> list[TaskRecord]:
+        """Whole lines of cards: first those that went wrong, then the one that took longest."""
+        troubled = [task for task in stage if task.status in ("failed", "limited")][:MOST_TROUBLED]
+        wanted = dict.fromkeys([*troubled, *(one for one in stage if one.key in self._critical)])
+        count = math.ceil(max(len(wanted), 1) / columns) * columns
+        chosen = set([*dict.fromkeys([*wanted, *stage[:count]])][:count])
+        return [task for task in stage if task in chosen]
+
     def _task(self, task: TaskRecord, width: float, level: int) -> Block:
-        card = _card(task)
         if not task.children or level >= self._open_levels:
-            return card
-        inner = self._flow(task, width - 2 * PADDING, level + 1)
+            self.folds |= bool(task.children)
+            return _card(task, min(width, CARD_WIDTH))
+        room = max(width - 2 * PADDING, NARROWEST_CARD + 2 * PADDING)
+        card, inner = _card(task, min(room, CARD_WIDTH)), self._flow(task, room, level + 1)
         width = max(inner.width, card.width) + 2 * PADDING
         nest = Box("nest", f"{task.key}[]", width, card.height + GAP + inner.height + 2 * PADDING)
         card.move((width - card.width) / 2, PADDING)
         inner.move((width - inner.width) / 2, PADDING + card.height + GAP)
         return _gathered(nest.width, nest.height, [_alone(nest, []), card, inner], {task.key: nest})
+
+    def _folded(self, rows: list[Block], parent: TaskRecord, width: float) -> list[Block]:
+        if self._unfolded or len(rows) <= MOST_ROWS:
+            return rows
+        hidden = {key for row in rows[FIRST_ROWS:-LAST_ROWS] for key in row.ports}
+        tasks = [task for task in parent.children if task.key in hidden]
+        group = self._group(f"{parent.key}…", tasks, sorted(hidden), min(width, 2 * CARD_WIDTH))
+        return [*rows[:FIRST_ROWS], group, *rows[-LAST_ROWS:]]
+
+    def _group(self, key: str, tasks: list[TaskRecord], keys: list[str], width: float) -> Block:
+        self.folds = True
+        pitch, _, rows = tile_grid(len(tasks), width)
+        return _alone(Box("more", key, width, GROUP_LABEL + rows * pitch + 8, tasks=tasks), keys)
 
     def _links(self, rows: list[Block]) -> list[Link]:
         ports = {
@@ -98,18 +147,30 @@ class Layout:
             for key, box in row.ports.items()
         }
         has_responses = rows[0].boxes[0].kind == "response"
-        router = Router(rows)
+        router, graph = Router(rows), self._panel.graph
         links: dict[str, Link] = {}
-        for source, target, edge in self._graph.edges(list(ports), data=True):
+        for source, target, edge in graph.edges(list(ports), data=True):
             start, end, kind = ports[source], ports.get(target), edge["kind"]
-            if (
-                end
-                and end.row > start.row
-                and (key := f"{start.box.key}>{end.box.key}") not in links
-            ):
+            if not end or end.row <= start.row:
+                continue
+            if (key := f"{start.box.key}>{end.box.key}") not in links:
                 points = router.route(start, end, off_centre=has_responses and kind == "data")
-                links[key] = Link(key, kind if has_responses else "input", end.box.pending, points)
+                style = kind if has_responses else "input"
+                links[key] = Link(key, style, end.box.pending, False, points)
+            if links[key].kind != "data":
+                links[key].critical |= self._is_critical(source, target)
         return list(links.values())
+
+    def _is_critical(self, *ends: str) -> bool:
+        tasks = [end for end in ends if self._panel.graph.nodes[end]["kind"] == "task"]
+        return tasks[0] in self._critical if len(tasks) == 1 else ends in self._critical_steps
+
+
+def tile_grid(count: int, width: float) -> tuple[int, int, int]:
+    """The pitch, columns and rows of a group's tiles, one for each task as far as they fit."""
+    pitch = 14 if count <= 400 else 9
+    columns = int((width - 2 * PADDING) // pitch)
+    return pitch, columns, min(math.ceil(count / columns), MOST_TILE_ROWS)
 
 
 def _levels_that_fit(top: TaskRecord) -> int:
@@ -128,58 +189,49 @@ def _gathered(width: float, height: float, blocks: list[Block], ports: dict[str,
     return Block(width, height, boxes, ports, [link for block in blocks for link in block.links])
 
 
-def _card(task: TaskRecord) -> Block:
+def _card(task: TaskRecord, width: float) -> Block:
     height = CARD_HEIGHT + (TRAITS_HEIGHT if labels.traits(task) else 0)
-    box = Box("card", task.key, CARD_WIDTH, height, tasks=[task], pending=task.status == "queued")
+    box = Box("card", task.key, width, height, tasks=[task], pending=task.status == "queued")
     return _alone(box, [task.key])
 
 
-def _more(key: str, tasks: list[TaskRecord], keys: list[str]) -> Block:
-    return _alone(Box("more", key, CARD_WIDTH, CARD_HEIGHT, tasks=tasks), keys)
-
-
-def _pill(parent: TaskRecord, index: int, doing: str) -> Block:
+def _pill(parent: TaskRecord, index: int, doing: str, room: float) -> Block:
     response = parent.responses[index] if index < len(parent.responses) else None
-    who = fit(parent.agent, 130, PILL_FONT) + (" (steps)" if response and response.scripted else "")
-    label, key = f"{who}\n{doing}", response_key(parent, index)
+    steps = " (steps)" if response and response.scripted else ""
+    # A subagent's card stands right above its responses, and names it.
+    who = "" if parent.parent else fit(parent.agent, room - 200, PILL_FONT)
+    label, key = f"{who}{steps}\n{doing}", response_key(parent, index)
     pending = response is None and parent.finished is None
-    width = text_width(label, PILL_FONT) + 34
-    return _alone(Box("response", key, width, PILL_HEIGHT, label, pending=pending), [key])
+    width = text_width(label, PILL_FONT) + 30
+    return _alone(Box("response", key, width, PILL_HEIGHT, label, [parent], pending), [key])
 
 
-def _doing(parent: TaskRecord, index: int, stage: list[TaskRecord], is_last: bool) -> str:
+def _doing(parent: TaskRecord, stage: list[TaskRecord], *, is_last: bool, waits: bool) -> str:
     if stage:
-        return f"delegates {len(stage)} at once" if len(stage) > 1 else "delegates 1"
+        return f"delegates {len(stage):,} at once" if len(stage) > 1 else "delegates 1"
     if is_last and parent.finished:
-        ending = {"done": "answers", "limited": "hits a limit"}.get(parent.status, parent.status)
-        # The top agent has no card to say what it used.
-        return (
-            ending
-            if parent.parent or not parent.requests
-            else f"{ending} · {labels.spending(parent)}"
-        )
-    awaited = (child for child, joined in joins(parent).items() if joined == index)
-    return "waits" if any(child.finished is None for child in awaited) else "collects"
+        return {"done": "answers", "limited": "hits a limit"}.get(parent.status, parent.status)
+    return "waits" if waits else "collects"
 
 
-def _band(blocks: list[Block], key: str, label: str, width: float) -> Block:
-    x, y, right, bottom = float(PADDING), float(PADDING + BAND_LABEL), 0.0, 0.0
-    for block in blocks:
-        if x > PADDING and x + block.width + PADDING > width:
-            x, y = PADDING, bottom + GAP
-        block.move(x, y)
-        right, bottom = max(right, x + block.width), max(bottom, y + block.height)
-        x += block.width + GAP
-    band = Box("band", key, right + PADDING, bottom + PADDING, label)
+def _width_of(line: list[Block]) -> float:
+    return sum(block.width + GAP for block in line) - GAP
+
+
+def _banded(lines: list[list[Block]], key: str, label: str) -> Block:
+    label_end = text_width(label, 11) + 40
+    width = max(label_end, *(_width_of(line) + 2 * PADDING for line in lines))
+    y = float(PADDING + BAND_LABEL)
+    for line in lines:
+        x = (width - _width_of(line)) / 2
+        for block in line:
+            block.move(x, y)
+            x += block.width + GAP
+        y += max(block.height for block in line) + GAP
+    band = Box("band", key, width, y - GAP + PADDING, label)
+    blocks = [block for line in lines for block in line]
+    first = next(iter(blocks[0].ports.values()))
+    first.entry = min(label_end - first.x, first.width - 24)
     # Edges to a later line would have to cross the first, so they end at the band.
-    wraps = blocks[-1].y > blocks[0].y
-    ports = {key: band if wraps else box for block in blocks for key, box in block.ports.items()}
+    ports = {key: band if lines[1:] else box for one in blocks for key, box in one.ports.items()}
     return _gathered(band.width, band.height, [_alone(band, []), *blocks], ports)
-
-
-def _folded(rows: list[Block], parent: TaskRecord) -> list[Block]:
-    if len(rows) <= MOST_ROWS:
-        return rows
-    hidden = {key for row in rows[FIRST_ROWS:-LAST_ROWS] for key in row.ports}
-    tasks = [task for task in parent.children if task.key in hidden]
-    return [*rows[:FIRST_ROWS], _more(f"{parent.key}…", tasks, sorted(hidden)), *rows[-LAST_ROWS:]]

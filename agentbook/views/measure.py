@@ -1,6 +1,7 @@
 """The width of a label. The reader's font is unknown, so these estimates err on the wide side."""
 
 import unicodedata
+from functools import cache
 
 from agentbook.core.errors import shorten
 
@@ -34,6 +35,7 @@ def _fitting(line: str, width: float, size: float) -> int:
     return len(line)
 
 
+@cache
 def _width(character: str) -> float:
     if character in " \nfijlrtI.,:;'|!()·":
         return 0.34

@@ -1,14 +1,32 @@
 """What every view says about a run, whatever it is drawn in."""
 
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from agentbook.analysis.timing import peak_overlap, seconds
+from agentbook.analysis.diagnosis.case import Diagnosis
+from agentbook.analysis.diagnosis.rules import diagnose
+from agentbook.analysis.graph import graph_of
+from agentbook.analysis.timing import (
+    ACTIVE,
+    WORK,
+    Phase,
+    Span,
+    critical_path,
+    peak_overlap,
+    seconds,
+    spans_of,
+)
 from agentbook.core.artifacts import Artifact
+from agentbook.core.protocols import Meter
 from agentbook.core.records import RunRecord, TaskRecord
 from agentbook.views import labels
+
+if TYPE_CHECKING:
+    from networkx import DiGraph
 
 MOST_NOTES = 20
 
@@ -20,10 +38,47 @@ class Panel:
     place: str
     """The session and the turn."""
     now: float
+    earlier: Sequence[RunRecord] = ()
+    """The session's turns before this one."""
+    in_flight: Mapping[str, Meter] = field(default_factory=dict)
 
     @cached_property
     def numbers(self) -> dict[TaskRecord, int]:
-        return {task: number for number, task in enumerate(self.record.tasks, 1)}
+        """The top agent's is 0."""
+        return {task: number for number, task in enumerate(self.record.everyone)}
+
+    @cached_property
+    def graph(self) -> "DiGraph[str]":
+        return graph_of(self.record)
+
+    def feeders(self, task: TaskRecord) -> list[int]:
+        """The numbers of the tasks whose results are in its prompt."""
+        edges = self.graph.pred[task.key].items() if task.parent else ()
+        return sorted(self._number_of[key] for key, edge in edges if edge["kind"] == "data")
+
+    @cached_property
+    def spans(self) -> dict[TaskRecord, list[Span]]:
+        sent = {key: meter.started for key, meter in self.in_flight.items()}
+        everyone = self.record.tasks if self.record.is_plan else self.record.everyone
+        return {task: spans_of(task, sent.get(task.key)) for task in everyone}
+
+    @cached_property
+    def critical_path(self) -> Collection[TaskRecord]:
+        """In order, and quick to look a task up in."""
+        return dict.fromkeys(critical_path(self.record))
+
+    @property
+    def critical(self) -> Collection[TaskRecord]:
+        """The tasks to mark. Where all are on the path, a mark would say nothing."""
+        return self.critical_path if len(self.critical_path) < len(self.record.tasks) else ()
+
+    @cached_property
+    def diagnoses(self) -> list[Diagnosis]:
+        return diagnose(self.record, self.earlier) if self.record.top.finished else []
+
+    @property
+    def origin(self) -> float:
+        return self.record.top.started or self.record.top.asked
 
     @property
     def seconds(self) -> float:
@@ -40,6 +95,26 @@ class Panel:
             labels.dollars(record.cost),
         ]
 
+    @cached_property
+    def headline(self) -> list[tuple[str, str]]:
+        """Each figure, with what it is of."""
+        record = self.record
+        tokens = labels.tokens(record).removesuffix(" tokens")
+        spent = [(tokens, "tokens"), (labels.dollars(record.cost), "cost")]
+        wall = (labels.duration(self.seconds), "wall time")
+        if not record.tasks:
+            return [wall, *spent]
+        in_sequence = sum(end - start for start, end in self._times(self.spans, WORK))
+        ended = sum(task.finished is not None for task in record.tasks)
+        done = "" if record.top.finished else f"{ended:,} of "
+        return [
+            (f"{done}{len(record.tasks):,}", "task" if len(record.tasks) == 1 else "tasks"),
+            wall,
+            (labels.duration(in_sequence), "in sequence"),
+            (f"{peak_overlap(self._times(record.tasks, ACTIVE)):,}", "at peak"),
+            *spent,
+        ]
+
     @property
     def subtitle(self) -> str:
         models = (labels.OFFLINE_NOTE if name == "offline" else name for name in self.record.models)
@@ -53,7 +128,7 @@ class Panel:
 
     def stage_label(self, stage: list[TaskRecord]) -> str:
         """Being asked together is one fact, and having overlapped in time is another."""
-        peak = peak_overlap(stage, self.now)
+        peak = peak_overlap(self._times(stage, (*ACTIVE, "subagents")))
         if peak == len(stage):
             return f"{len(stage)} in parallel"
         if peak and all(task.finished for task in stage):
@@ -110,6 +185,16 @@ class Panel:
             for task in self.record.everyone
             if (kept := task.changed)
         ]
+
+    def _times(
+        self, tasks: Iterable[TaskRecord], phases: Sequence[Phase]
+    ) -> list[tuple[float, float]]:
+        spans = (span for task in tasks for span in self.spans[task] if span.phase in phases)
+        return [(span.start, min(span.end or self.now, self.now)) for span in spans]
+
+    @cached_property
+    def _number_of(self) -> dict[str, int]:
+        return {task.key: number for task, number in self.numbers.items()}
 
     def _name(self, task: TaskRecord) -> str:
         return f"{task.agent} (task {self.numbers[task]})" if task.parent else task.agent

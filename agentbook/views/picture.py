@@ -1,7 +1,7 @@
 """The one renderer: keyed SVG fragments, which the widget patches and a saved picture joins."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -11,12 +11,12 @@ from agentbook.core.events import Status
 from agentbook.core.records import TaskRecord
 from agentbook.views import labels, theme
 from agentbook.views.escaping import Markup, element, joined
-from agentbook.views.geometry import Box, Link
-from agentbook.views.layout import Layout
+from agentbook.views.geometry import Block, Box, Link
+from agentbook.views.layout import GROUP_LABEL, PADDING, Layout, tile_grid
 from agentbook.views.measure import fit, text_width, wrap
 from agentbook.views.panels import Panel
 
-WIDTH = 940
+WIDTH = 740
 MARGIN = 8
 INSET = 11
 BEHIND, LINKS, IN_FRONT = "012"
@@ -33,6 +33,17 @@ _GLYPHS: dict[Status, str] = {
 }
 
 
+# A tile's shape tells its status, as its colour does.
+_TILES: dict[Status, str] = {
+    "queued": "m{half} {half}m-1 -1h2v2h-2z",
+    "running": "h{side}v{side}h-{side}zm1.5 1.5v{inside}l{inside} -{inside}z",
+    "done": "h{side}v{side}h-{side}z",
+    "failed": "l{side} {side}m0 -{side}l-{side} {side}",
+    "cancelled": "m0 {half}h{side}",
+    "limited": "m{half} 0l{half} {side}h-{side}z",
+}
+
+
 @dataclass(frozen=True)
 class Picture:
     width: int
@@ -40,6 +51,7 @@ class Picture:
     fragments: dict[str, Markup]
     """Each key starts with the fragment's layer."""
     description: str
+    folds: bool
 
     def svg(self) -> str:
         drawing = element(
@@ -58,27 +70,25 @@ class Picture:
         return str(drawing)
 
 
-def draw(panel: Panel, width: float = WIDTH, span: float | None = None) -> Picture:
+def draw(panel: Panel, width: float, span: float, *, unfolded: bool) -> Picture:
     """`span` is the seconds that a card's whole time bar stands for."""
-    block = Layout(panel).whole(width - 2 * MARGIN)
-    block.move(MARGIN, MARGIN)
-    span = span or panel.seconds or 1
-    if panel.record.top.finished is None:
-        # In doublings, so that finished cards seldom have to be sent again.
-        span = 2 ** math.ceil(math.log2(max(span, 2)))
+    layout = Layout(panel, unfolded=unfolded)
+    block = layout.whole(width - 2 * MARGIN)
+    legend = _legend_of(block, panel)
+    legend_width = sum(text_width(label, 11) + 46 for label in legend.values())
+    whole = max(block.width, min(legend_width, width - 2 * MARGIN)) + 2 * MARGIN
+    block.move((whole - block.width) / 2, MARGIN)
     fragments = {LINKS + link.key: _link(link) for link in block.links}
     for box in block.boxes:
         layer = BEHIND if box.kind in ("band", "nest") else IN_FRONT
-        fragments[layer + box.key] = _placed(box, _body(box, panel, span))
+        fragments[layer + box.key] = _placed(box, _body(box, panel, span), panel)
         if box.kind == "band":
-            fragments[IN_FRONT + box.key] = _placed(box, _band_label(box))
+            fragments[IN_FRONT + box.key] = _placed(box, _band_label(box), panel)
     height = block.height + 2 * MARGIN
-    if not panel.record.is_plan and any(link.kind == "data" for link in block.links):
-        fragments[IN_FRONT + "legend"] = _legend(height + 4)
-        height += 18
-    return Picture(
-        math.ceil(block.width + 2 * MARGIN), math.ceil(height), fragments, _in_words(panel)
-    )
+    if legend:
+        fragments[IN_FRONT + "legend"] = _legend(legend, (whole - legend_width) / 2, height + 8)
+        height += 22
+    return Picture(math.ceil(whole), math.ceil(height), fragments, _in_words(panel), layout.folds)
 
 
 def _in_words(panel: Panel) -> str:
@@ -87,14 +97,15 @@ def _in_words(panel: Panel) -> str:
     return f"The run of {top.agent}: {', then '.join(stages) or 'no subagents'}"
 
 
-def _placed(box: Box, body: Markup) -> Markup:
-    classes = ["pending"] if box.pending else []
+def _placed(box: Box, body: Markup, panel: Panel) -> Markup:
+    classes = [f"{box.kind}-box", "pending" * box.pending]
     if box.kind == "card":
-        classes += [box.tasks[0].status, "background" if box.tasks[0].background else ""]
+        task = box.tasks[0]
+        classes += [task.status, "background" * task.background]
+        classes += ["critical" * (task in panel.critical)]
     place = f"translate({box.x:.1f} {box.y:.1f})"
-    return element(
-        "g", body, class_=" ".join([box.kind + "-box", *classes]).strip(), transform=place
-    )
+    number = {"data_task": str(panel.numbers[box.tasks[0]])} if box.tasks else {}
+    return element("g", body, class_=" ".join(filter(None, classes)), transform=place, **number)
 
 
 def _body(box: Box, panel: Panel, span: float) -> Markup:
@@ -129,28 +140,35 @@ def _band_label(box: Box) -> Markup:
 
 def _card(box: Box, task: TaskRecord, panel: Panel) -> Markup:
     inner = box.width - 2 * INSET
-    elapsed = labels.duration(seconds(task, panel.now)) if task.started else ""
-    number = f" #{panel.numbers[task]}" if task.parent else ""
-    name = fit(task.agent, inner - 30 - text_width(elapsed + number, 11), 14)
-    title = joined(
-        element("tspan", name, class_="name strong"), element("tspan", number, class_="faint")
-    )
+    number = f"#{panel.numbers[task]}" if task.parent else ""
+    room = inner - 24 - text_width(number, 11)
+    style = "name strong" if text_width(task.agent, 14) <= room else "strong"
     first, second = wrap(task.description, inner, 11)
     state = labels.waiting(task, panel.now) or (
         "" if task.status in ("done", "running") else task.status
     )
-    footer = " · ".join(filter(None, [state, labels.spending(task) if task.requests else ""]))
     return joined(
-        element("title", shorten(task.error or task.prompt or task.description, 300)),
+        element("title", f"{task.agent}: {shorten(task.error or task.description, 200)}"),
         _frame(box, "card", 8),
         element("g", Markup(_GLYPHS[task.status]), transform=f"translate({INSET + 7} 17)"),
-        _text(title, INSET + 20, 21),
-        _text(elapsed, box.width - INSET, 21, "faint end"),
+        _text(fit(task.agent, room, 11.8), INSET + 20, 21, style),
+        _text(number, box.width - INSET, 21, "faint end"),
         _text(first, INSET, 38),
         _text(second, INSET, 52),
         _text(fit(" · ".join(labels.traits(task)), inner, 11.5), INSET, 69, "accent strong"),
-        _text(fit(footer, inner, 10.5), INSET, box.height - 14, "tint" if state else "faint"),
+        _text(
+            _footer(task, state, panel, inner), INSET, box.height - 14, "tint" if state else "faint"
+        ),
     )
+
+
+def _footer(task: TaskRecord, state: str, panel: Panel, width: float) -> str:
+    """As many whole facts as fit. Where there is room for one more, dollars win over tokens."""
+    first = [state, labels.duration(seconds(task, panel.now)) if task.started else ""]
+    tokens, dollars = labels.tokens(task) if task.requests else "", labels.dollars(task.cost)
+    options = [[tokens, dollars], [dollars]] if task.cost else [[tokens]]
+    lines = (" · ".join(filter(None, first + more)) for more in [*options, []])
+    return next((line for line in lines if text_width(line, 10.6) <= width), state)
 
 
 def _time_bar(box: Box, task: TaskRecord, panel: Panel, span: float) -> Markup:
@@ -170,14 +188,25 @@ def _time_bar(box: Box, task: TaskRecord, panel: Panel, span: float) -> Markup:
 
 
 def _more(box: Box) -> Markup:
+    pitch, columns, rows = tile_grid(len(box.tasks), box.width)
+    side = pitch - 3
+    sizes = {"side": side, "half": side / 2, "inside": side - 3}
+    shapes = {status: shape.format(**sizes) for status, shape in _TILES.items()}
+    paths: defaultdict[str, str] = defaultdict(str)
+    for index, task in enumerate(box.tasks[: columns * rows]):
+        row, column = divmod(index, columns)
+        corner = f"M{PADDING + 1 + column * pitch} {GROUP_LABEL + row * pitch}"
+        paths[task.status] += corner + shapes[task.status]
     counts = Counter(task.status for task in box.tasks)
-    statuses = ", ".join(f"{number} {status}" for status, number in counts.items())
-    first, second = wrap(statuses, box.width - 2 * INSET, 11)
+    title = labels.count(len(box.tasks), "more task")
+    statuses = ", ".join(f"{number:,} {status}" for status, number in counts.items())
+    room = box.width - 2 * INSET - text_width(title, 14) - 26
     return joined(
-        _frame(box, "nest", 8),
-        _text(labels.count(len(box.tasks), "more task"), box.width / 2, 36, "name strong middle"),
-        _text(first, box.width / 2, 54, "faint middle"),
-        _text(second, box.width / 2, 68, "faint middle"),
+        _frame(box, "group", 8),
+        element("path", class_="accent", d=f"M{INSET} 12l7 4.5-7 4.5z"),
+        _text(title, INSET + 13, 21, "name strong"),
+        _text(fit(statuses, room, 11) if room > 40 else "", box.width - INSET, 21, "faint end"),
+        *(element("path", class_=f"tiles {status}", d=path) for status, path in paths.items()),
     )
 
 
@@ -193,11 +222,22 @@ def _link(link: Link) -> Markup:
         "g",
         element("path", class_="stroke", d=path),
         element("path", class_="tint", d=f"M{end_x:.1f} {end_y:.1f}l-3.6-6.5h7.2z"),
-        class_=f"link {link.kind}{' pending' if link.pending else ''}",
+        class_=f"link {link.kind}{' pending' * link.pending}{' critical' * link.critical}",
     )
 
 
-def _legend(y: float) -> Markup:
-    line = element("path", class_="stroke", d=f"M{MARGIN + 2} {y:.0f}h22")
-    label = _text("a result, passed on in a prompt", MARGIN + 30, round(y) + 4, "faint")
-    return joined(element("g", line, class_="link data"), label)
+def _legend_of(block: Block, panel: Panel) -> dict[str, str]:
+    entries = {
+        ("critical", "critical path"): panel.critical,
+        ("data", "a result, passed on"): any(link.kind == "data" for link in block.links),
+    }
+    return {style: label for (style, label), is_used in entries.items() if is_used}
+
+
+def _legend(entries: dict[str, str], x: float, y: float) -> Markup:
+    parts = []
+    for style, label in entries.items():
+        line = element("path", class_="stroke", d=f"M{x + 8:.0f} {y:.0f}h22")
+        parts += [element("g", line, class_=f"link {style}"), _text(label, x + 38, y + 4, "faint")]
+        x += text_width(label, 11) + 46
+    return joined(*parts)

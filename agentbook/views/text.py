@@ -4,7 +4,6 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
-from agentbook.analysis.flow import data_edges
 from agentbook.analysis.timing import seconds
 from agentbook.core.errors import shorten
 from agentbook.core.records import TaskRecord
@@ -25,13 +24,19 @@ def run(panel: Panel) -> str:
 
 def summary(panel: Panel) -> str:
     status = panel.record.status
-    head = f"{panel.title}  {labels.MARKS[status]} {status} · {' · '.join(panel.figures)}"
+    figures = " · ".join(map(_figure, panel.headline))
+    head = f"{panel.title}  {labels.MARKS[status]} {status} · {figures}"
     graph = list(_flow(panel.record.top, panel))
     if len(graph) > MOST_LINES:
         graph[MOST_LINES:] = [f"… and {len(graph) - MOST_LINES} more lines. See run.tasks."]
     notes = (f"{kind}: {text}" for kind, text in panel.notes)
     products = (caption for caption, _ in [*panel.artifacts, *panel.changes])
-    return "\n".join(filter(None, [head, panel.subtitle, *graph, *notes, *products]))
+    found = (f"diagnosis: {one.problem}{' (heuristic)' * one.heuristic}" for one in panel.diagnoses)
+    return "\n".join(filter(None, [head, panel.subtitle, *graph, *notes, *found, *products]))
+
+
+def _figure(figure: tuple[str, str]) -> str:
+    return figure[0] if figure[1] in ("wall time", "cost") else " ".join(figure)
 
 
 def comparison(panels: list[Panel], caption: str) -> str:
@@ -70,16 +75,13 @@ def _wrapped(text: str, width: int) -> list[str]:
 
 
 def _flow(parent: TaskRecord, panel: Panel) -> Iterator[str]:
-    feeders: dict[TaskRecord, list[int]] = {}
-    for feeder, fed in data_edges(parent):
-        feeders.setdefault(fed, []).append(panel.numbers[feeder])
     stages = parent.stages
     for index, stage in enumerate(stages):
         branch, trunk = ("└─ ", "   ") if stage is stages[-1] else ("├─ ", "│  ")
         label = panel.stage_label(stage) if len(stage) > 1 else "1 alone"
         yield f"{branch}then {label}" if index else branch + label
         for task in stage[:MOST_IN_STAGE]:
-            yield trunk + _line(task, panel, feeders.get(task, []))
+            yield trunk + _line(task, panel, panel.feeders(task))
             yield from (f"{trunk}  {line}" for line in _flow(task, panel))
         if len(stage) > MOST_IN_STAGE:
             yield f"{trunk}… and {len(stage) - MOST_IN_STAGE} more"
@@ -91,7 +93,7 @@ def _line(task: TaskRecord, panel: Panel, feeders: list[int]) -> str:
         remarks.append(shorten("uses " + ", ".join(f"#{number}" for number in feeders), 40))
     name = f"{labels.MARKS[task.status]} #{panel.numbers[task]} {task.agent}"
     elapsed = labels.duration(seconds(task, panel.now))
-    line = f"{_time_bar(task, panel)} {elapsed}  {name}: {shorten(task.description, 50)}"
+    line = f"{_time_bar(task, panel)} {elapsed:>5}  {name}: {shorten(task.description, 50)}"
     return f"{line} ({'; '.join(remarks)})" if remarks else line
 
 

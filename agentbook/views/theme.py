@@ -43,40 +43,46 @@ _DARK = {
 
 _COLOURS = Template(
     """
-$root .paper{fill:$paper}$root text{fill:$ink}$root .faint{fill:$faint}
-$root .card{fill:$card;stroke:$border}$root .nest{fill:$nest;stroke:$border}
-$root .band{fill:$band}$root .accent{fill:$accent}$root .track{fill:$track}
-$root .pill{fill:$pill}$root .on-pill{fill:$on_pill}$root .pending .pill{fill:$paper;stroke:$line}
-$root .pending .on-pill{fill:$faint}$root .link{color:$line}$root .link.data{color:$data}
-$root .done{color:$done}$root .running{color:$accent}$root .failed{color:$failed}
-$root .limited{color:$limited}$root .queued,$root .cancelled{color:$faint}
-$root .running .card,$root .failed .card,$root .limited .card{stroke:currentColor}
-$root .tint{fill:currentColor}$root .mark{fill:none;stroke:$card}
+.paper{fill:$paper}text{fill:$ink}.faint{fill:$faint}
+.card{fill:$card;stroke:$border}.nest{fill:$nest;stroke:$border}
+.group{fill:$card;stroke:$border}.band{fill:$band}.accent{fill:$accent}.track{fill:$track}
+.pill{fill:$pill}.on-pill{fill:$on_pill}.pending .pill{fill:$paper;stroke:$line}
+.pending .on-pill{fill:$faint}.link{color:$line}.link.data{color:$data}
+.done{color:$done}.running{color:$accent}.failed{color:$failed}
+.limited{color:$limited}.queued,.cancelled{color:$faint}
+.running .card,.failed .card,.limited .card{stroke:currentColor}
+.link.critical{color:$ink}.critical.done .card{stroke:$ink}
+.tint{fill:currentColor}.mark{fill:none;stroke:$card}
 """.replace("\n", "")
 )
 
 _SHAPES = (
     f".agentbook{{font-family:{FONT};font-size:11px}}"
-    ".agentbook .strong{font-weight:600}.agentbook .name{font-size:13px}"
-    ".agentbook .on-pill{font-size:12px}"
-    ".agentbook .end{text-anchor:end}.agentbook .middle{text-anchor:middle}"
-    ".agentbook .stroke{fill:none;stroke:currentColor;stroke-width:1.4}"
-    ".agentbook .mark{stroke-width:1.7;stroke-linecap:round;stroke-linejoin:round}"
-    ".agentbook .data .stroke{stroke-dasharray:1.5 4;stroke-linecap:round;stroke-width:1.8}"
-    ".agentbook .pending{stroke-dasharray:3 3}.agentbook .link.pending{opacity:.6}"
-    ".agentbook .background .card{stroke-dasharray:6 3}"
+    ".strong{font-weight:600}.name{font-size:13px}"
+    ".on-pill{font-size:12px}"
+    ".end{text-anchor:end}.middle{text-anchor:middle}"
+    ".stroke{fill:none;stroke:currentColor;stroke-width:1.4}"
+    ".mark{stroke-width:1.7;stroke-linecap:round;stroke-linejoin:round}"
+    ".data .stroke{stroke-dasharray:1.5 4;stroke-linecap:round;stroke-width:1.8}"
+    ".pending{stroke-dasharray:3 3}.link.pending{opacity:.6}"
+    ".background .card{stroke-dasharray:6 3}"
+    ".link.critical .stroke{stroke-width:2.6}.critical .card{stroke-width:2}"
+    ".tiles{fill:currentColor;fill-rule:evenodd}.tiles.done{opacity:.7}"
+    ".tiles.failed,.tiles.cancelled{stroke:currentColor;stroke-width:2}"
 )
-_STYLE = _SHAPES + _COLOURS.substitute(_LIGHT, root=".agentbook")
 
 
 def picture_style() -> str:
     """For a picture on its own. In an `<img>`, the media query follows the page around it."""
-    dark = _COLOURS.substitute(_DARK, root=".agentbook")
-    return f"{_STYLE}@media(prefers-color-scheme:dark){{{dark}}}"
+    light, dark = (_COLOURS.substitute(colours) for colours in (_LIGHT, _DARK))
+    return f"{_SHAPES}{light}@media(prefers-color-scheme:dark){{{dark}}}"
 
 
-def widget_style() -> str:
-    dark = _COLOURS.substitute(
-        _DARK, root=':is([data-jp-theme-light="false"],.vscode-dark) .agentbook'
+def explorer_style() -> str:
+    """With the colours as variables, which the explorer's own styles use too."""
+    light, dark = (
+        "".join(f"--{name}:{colour};" for name, colour in colours.items())
+        for colours in (_LIGHT, _DARK)
     )
-    return _STYLE + dark
+    colours = _COLOURS.substitute({name: f"var(--{name})" for name in _LIGHT})
+    return f".explorer{{{light}font-family:{FONT}}}.explorer.dark{{{dark}}}{_SHAPES}{colours}"

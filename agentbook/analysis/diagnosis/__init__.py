@@ -1,0 +1,1 @@
+"""What went wrong in a run, with evidence and a mend. docs/diagnosis.md lists the rules."""

@@ -1,0 +1,119 @@
+// The frame around the views: headlines, tabs and answers, and what the reader has chosen.
+
+const VIEWS = { Graph: graphView, Timeline: timelineView, Handoff: handoffView, Diagnosis: diagnosisView };
+
+// It lives in a shadow tree, so the notebook's styles and MathJax leave it alone. The host's
+// children that have a slot stay in sight, and the others are hidden.
+function explore(host, state, send) {
+  const scene = () => state.get("scene", "about");
+  // The saved output takes the live one's place, and goes on where the reader was.
+  const remembered = (window.agentbookViews ??= {});
+  const start = { tab: "Graph", zoom: 1, panel: scene().lines[0]?.panels.at(-1) ?? 0 };
+  const view = (remembered[scene().id] ??= start);
+  const change = (changes) => {
+    Object.assign(view, changes);
+    update();
+  };
+  const app = {
+    state,
+    view,
+    send,
+    chosenIn: (panel) => (view.chosen?.panel === panel ? view.chosen.number : null),
+    show: (tab) => change({ tab, zoom: 1 }),
+    turnTo: (panel) => change({ panel, chosen: null }),
+    zoom: (factor) => change({ zoom: Math.min(Math.max(view.zoom * factor, 0.1), 4) }),
+    select(panel, number, { reveals = true } = {}) {
+      change({ chosen: number === null ? null : { panel, number: String(number) } });
+      if (reveals) inspector.element.firstChild.scrollIntoView({ block: "nearest", behavior: "smooth" });
+    },
+    unfold(unfolded) {
+      send?.({ type: "unfold", wanted: unfolded });
+      change({ unfolded });
+    },
+  };
+
+  const [caption, map, heads, stage, remark, feet] = ["p.soft", ".map", ".grid", ".stage", "p.soft.remark", ".grid"].map((name) => make(name));
+  const [inspector, question] = [inspectorView(app), questionView(app)];
+  const tabs = Object.keys(VIEWS).map((tab) => make("button", { role: "tab", onclick: () => app.show(tab) }, tab, " ", make("span.count")));
+  const zoomBy = (factor) => () => views[0].zoom(factor ?? 1 / view.zoom);
+  const zooms = make(
+    "span.zooms",
+    make("button", { onclick: zoomBy(1 / ZOOM_STEP), "aria-label": "Zoom out" }, "−"),
+    make("button", { onclick: zoomBy(), "aria-label": "Reset the zoom" }, "Fit"),
+    make("button", { onclick: zoomBy(ZOOM_STEP), "aria-label": "Zoom in" }, "+"),
+  );
+  const fold = make("button", { onclick: () => app.unfold(!view.unfolded) });
+  const stop = sendButton(app, "Stop", { type: "stop" });
+  const bar = make(".bar", make("span.grow", { role: "tablist", onkeydown: nextTab }, tabs), fold, zooms, stop);
+  const board = make(".board", bar, stage, remark, inspector.element);
+  const root = make(".explorer", question.element, caption, map, heads, board, feet);
+  let views = [];
+
+  function nextTab({ key }) {
+    const names = Object.keys(VIEWS);
+    const index = names.indexOf(view.tab) + ({ ArrowLeft: -1, ArrowRight: 1 }[key] ?? 0);
+    if (!names[index] || names[index] === view.tab) return;
+    app.show(names[index]);
+    tabs[index].focus();
+  }
+
+  function arrange(panels) {
+    const { titles, columns } = scene();
+    const titled = (panel, content) => make("", panels.length > 1 && make("h3", titles[panel]), content);
+    const slot = (name) => make("slot", { name });
+    root.style.setProperty("--columns", columns);
+    heads.replaceChildren(...panels.map((panel) => make("", slot(`head${panel}`))));
+    feet.replaceChildren(...panels.map((panel) => titled(panel, slot(`foot${panel}`))));
+    views = panels.map((panel) => VIEWS[view.tab](app, panel));
+    stage.className = view.tab === "Graph" ? "stage grid" : "stage";
+    stage.replaceChildren(...views.map(({ element }, index) => titled(panels[index], element)));
+    if (view.tab === "Timeline") stage.append(timelineLegend());
+  }
+
+  function update() {
+    const { kind, titles, lines } = scene();
+    const panels = kind === "session" ? [view.panel] : titles.map((_, index) => index);
+    const abouts = panels.map((panel) => state.get(panel, "about"));
+    const statuses = titles.map((_, panel) => state.get(panel, "about").status).join();
+    caption.textContent = scene().caption;
+    redraw(map, [view.panel, statuses], () => map.replaceChildren(...sessionMap(app, lines)));
+    redraw(stage, [view.tab, panels.join()], () => arrange(panels));
+    for (const tab of tabs) {
+      const isShown = tab.firstChild.data === view.tab;
+      setAll(tab, { "aria-selected": isShown, tabindex: isShown ? 0 : -1 });
+    }
+    tabs.at(-1).lastChild.textContent = abouts.reduce((sum, { diagnoses }) => sum + diagnoses.length, 0) || "";
+    zooms.hidden = !["Graph", "Timeline"].includes(view.tab);
+    fold.hidden = view.tab !== "Graph" || !abouts.some(({ folds }) => folds);
+    redraw(fold, [view.unfolded], () => (fold.textContent = view.unfolded ? "Fold" : "Open all"));
+    stop.hidden = !state.get("scene", "kernel");
+    remark.textContent = remarkOn(abouts, view);
+    for (const one of [...views, inspector, question]) one.update();
+  }
+
+  // The page's own text colour says whether it is dark, in any front end.
+  function followTheme() {
+    const [red, green, blue] = getComputedStyle(root).color.match(/[\d.]+/g) ?? [];
+    root.classList.toggle("dark", Number(red) + Number(green) + Number(blue) > 382);
+  }
+  root.ontransitionend = followTheme;
+  new ResizeObserver(followTheme).observe(root);
+  // Otherwise JupyterLab would take an arrow or a letter as a command on the cell.
+  board.onkeydown = (event) => {
+    if (event.key === "Escape" && view.chosen) app.select(0, null);
+    else if (event.key === "Escape" || (event.key === "Enter" && (event.shiftKey || event.ctrlKey))) return;
+    if (!event.ctrlKey && !event.metaKey) event.stopPropagation();
+  };
+  host.attachShadow({ mode: "open" }).append(make("style", STYLE), root);
+  if (view.unfolded) send?.({ type: "unfold", wanted: true });
+  update();
+  return update;
+}
+
+function remarkOn(abouts, view) {
+  const unopened = view.unfolded && view.tab === "Graph" && abouts.find(({ folds, pictures }) => folds && !pictures.unfolded);
+  const leftOut = abouts.reduce((sum, about) => sum + about.leftOut, 0);
+  if (unopened?.isLive) return "The groups open once the kernel is free. The timeline has every task.";
+  if (unopened) return 'Cut: the open graph is too large for a notebook. save("x.html") keeps it.';
+  return leftOut ? `Cut: the details of ${leftOut} tasks. save("x.html") keeps them all.` : "";
+}

@@ -1,0 +1,91 @@
+// Everything about one task: what it was given on the left, and what it did on the right.
+
+const MOST_CHIPS = 24;
+
+function inspectorView(app) {
+  const [title, figures, given, did, draft] = [".title", ".figures", "", "", ".draft"].map((name) => make(name));
+  const body = make(".halves", given, make("", did, draft));
+  const element = make("section.inspector", { "aria-label": "Inspector" }, setAll(title, { "aria-live": "polite" }), figures, body);
+  const opened = new Set();
+
+  // A frame may draw it anew, so what the reader has opened is remembered.
+  function folded(key, summary, ...content) {
+    const ontoggle = ({ target }) => (target.open ? opened.add(key) : opened.delete(key));
+    return make("details", { ontoggle }, opened.has(key) && { open: "" }, make("summary", summary), ...content);
+  }
+
+  function update() {
+    const { panel, number } = app.view.chosen ?? {};
+    const task = number && app.state.get(panel, "task", number);
+    element.hidden = !task || app.view.tab === "Handoff";
+    if (element.hidden) return;
+    const { now, critical } = app.state.get(panel, "about");
+    const key = `${panel}/${number}`;
+    const children = [...app.state.group(panel, "task")].filter(([, one]) => String(one.parent) === number);
+    redraw(title, [task, key], () => title.replaceChildren(...titleOf(task, panel, number, critical)));
+    redraw(figures, [task, now], () => figures.replaceChildren(...figuresOf(task, now)));
+    redraw(given, [task, key], () => given.replaceChildren(make("", givenTo(task, panel, key))));
+    redraw(did, [task, key, children.map(([, one]) => one.status).join()], () => {
+      const items = (task.activity ?? []).map((item, index) => activity(item, `${key}/${index}`, panel, children));
+      did.replaceChildren(make("", items.length && make("h4", "What it did"), items, ending(task)));
+    });
+    const text = app.state.get(panel, "draft", number);
+    redraw(draft, [text], () => draft.replaceChildren(...(text ? [make("h4", "Answering…"), make("pre", text)] : [])));
+  }
+
+  function titleOf(task, panel, number, critical) {
+    const traits = [task.status, ...(task.traits ?? []), ...(critical.includes(Number(number)) ? ["critical path"] : [])];
+    const handoff = task.parent !== null && make("button", { onclick: () => app.show("Handoff") }, "See the handoff");
+    const close = make("button", { onclick: () => app.select(panel, null), "aria-label": "Close" }, "✕");
+    const name = make("b", nameOf(task, number));
+    return [mark(task.status), name, make("span.soft.grow", [...traits, task.id].join(" · ")), handoff || "", close];
+  }
+
+  function givenTo(task, panel, key) {
+    const system = app.state.get(panel, "system", task.system);
+    return [
+      make("h4", "The message it received"),
+      task.prompt.join("") ? make("pre", marked(task.prompt, () => "cited")) : make("p.soft", "None."),
+      task.uses && make("p", make("span.soft", "It holds results of "), chips(panel, task.uses)),
+      system && [make("h4", "System prompt"), make("pre.short", system)],
+      make("h4", "Tools"),
+      make("p", task.tools?.join(", ") ?? "None."),
+    ].flat();
+  }
+
+  function chips(panel, numbers) {
+    const rest = numbers.length > MOST_CHIPS && make("span.soft", `and ${numbers.length - MOST_CHIPS} more`);
+    return [...numbers.slice(0, MOST_CHIPS).map((number) => taskButton(app, panel, number)), rest];
+  }
+
+  function activity(item, key, panel, children) {
+    if (item.said) return make("pre", item.said);
+    if (item.note) return make("p.note", item.note);
+    if (!item.tool) {
+      const asked = children.filter(([, child]) => child.stage === item.stage);
+      return make("p", make("span.soft", "Delegated to "), chips(panel, asked.map(([number]) => number)));
+    }
+    const summary = [item.failed && mark("failed"), make("b", item.tool), make("span.grow", item.gist), make("span.soft", item.took)];
+    return folded(key, summary, item.input && make("pre", item.input), item.result && make("pre", item.result));
+  }
+
+  return { element, update };
+}
+
+function figuresOf({ spans = [], spent = [] }, now) {
+  const times = {};
+  for (const [phase, start, end] of spans) times[phase] = (times[phase] ?? 0) + Math.max((end ?? now) - start, 0);
+  const phases = Object.keys(PHASES).filter((phase) => times[phase] > 0);
+  const figures = [...phases.map((phase) => [duration(times[phase]), `${phase} time`]), ...spent];
+  return figures.map(([value, label]) => make("span", make("b", value), make("span.soft", label)));
+}
+
+function ending({ answer, error, scripted, status }) {
+  const title = status !== "done" ? "Partial answer" : scripted ? "Answer, given by steps" : "Answer";
+  return [answer && [make("h4", title), make("pre", answer)], error && [make("h4", "Why it ended"), make("pre.error", error)]].flat();
+}
+
+function marked(pieces, styleOf) {
+  const cite = ([words, source]) => make(`mark.${styleOf(source)}`, { title: `${source}: ${styleOf(source)}` }, words);
+  return pieces.map((piece) => (Array.isArray(piece) ? cite(piece) : piece));
+}

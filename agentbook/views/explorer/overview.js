@@ -1,0 +1,66 @@
+// The views that stand over whole runs: the diagnosis, the map of a session, and open questions.
+
+function diagnosisView(app, panel) {
+  const element = make(".diagnoses");
+  const entry = ({ problem, evidence, mend, heuristic, tasks }) =>
+    make(
+      "article",
+      make("p", make("b", problem), heuristic && make("span.tag", { title: "It rests on a reading of words, and can be wrong." }, "heuristic")),
+      make("p", evidence),
+      make("p", make("span.mend", "Mend "), mend.split("`").map((part, index) => (index % 2 ? make("code", part) : part))),
+      make("p", tasks.map((number) => taskButton(app, panel, number))),
+    );
+
+  function update() {
+    const { diagnoses, isLive } = app.state.get(panel, "about");
+    const nothing = make("p.soft", isLive ? "The run is diagnosed when it ends." : "No rule found a problem.");
+    redraw(element, [isLive], () => element.replaceChildren(...(diagnoses.length ? diagnoses.map(entry) : [nothing])));
+  }
+  return { element, update };
+}
+
+// A row for each session and a column for each turn. A fork starts where it left its parent.
+function sessionMap(app, lines) {
+  const cells = lines.flatMap(({ name, parent, kept, panels }, index) => {
+    const at = (column) => `grid-row:${index + 1};grid-column:${column}`;
+    const elbow = `grid-row:${parent + 1}/${index + 2};grid-column:${kept + 1}`;
+    const turns = panels.map((panel, offset) => {
+      const { status, prompt } = app.state.get(panel, "about");
+      const choose = { onclick: () => app.turnTo(panel), "aria-pressed": panel === app.view.panel };
+      const label = make("span.grow", `${kept + offset + 1}. ${prompt}`);
+      return make("button.turn", choose, { title: prompt, style: at(kept + offset + 2) }, mark(status), label);
+    });
+    const unused = !panels.length && make("span.soft", { style: at(kept + 2) }, "no turn yet");
+    return [parent !== null && kept && make("i.elbow", { style: elbow }), make("b", { style: at(1) }, name), ...turns, unused];
+  });
+  return cells.filter(Boolean);
+}
+
+// One at a time, and never replaced while it is open, so that a click cannot hit another question.
+function questionView(app) {
+  const element = make(".question");
+  const acknowledged = new Set();
+
+  function update() {
+    const questions = app.state.get("scene", "kernel")?.questions ?? [];
+    for (const { number } of questions.filter(({ number }) => !acknowledged.has(number))) {
+      acknowledged.add(number);
+      app.send({ type: "shown", number });
+    }
+    element.hidden = !questions.length;
+    if (element.hidden || questions.some(({ number }) => number === element.number)) return;
+    const { number, text } = questions[0];
+    const answer = (label, allowed) => sendButton(app, label, { type: "answer", number, allowed });
+    element.number = number;
+    element.replaceChildren(make("pre", text), answer("Allow", true), " ", answer("Refuse", false));
+  }
+  return { element, update };
+}
+
+function sendButton(app, label, message) {
+  const onclick = ({ target }) => {
+    target.disabled = true;
+    app.send(message);
+  };
+  return make("button", { onclick }, label);
+}

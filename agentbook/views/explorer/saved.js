@@ -1,0 +1,14 @@
+// Starts the explorer of a saved output, whose state is packed into an element of its own.
+
+class SavedExplorer extends HTMLElement {
+  async connectedCallback() {
+    const host = this.parentElement;
+    const state = new State();
+    state.take(Object.entries(JSON.parse(await unpack(this.dataset.state))));
+    if (host.shadowRoot) return;
+    host.append(...host.querySelectorAll("[slot]"));
+    explore(host, state);
+  }
+}
+
+if (!customElements.get(TAG)) customElements.define(TAG, SavedExplorer);

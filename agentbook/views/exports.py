@@ -1,0 +1,103 @@
+"""Runs as files, by the ending of the name."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from agentbook.analysis.timing import WORK, seconds
+from agentbook.core.errors import UsageError, shorten
+from agentbook.views import blocks, labels
+from agentbook.views.allowances import WHOLE
+from agentbook.views.escaping import printable
+from agentbook.views.explorer.embedding import embedded, scripts
+from agentbook.views.panels import Panel
+from agentbook.views.scenes import Scene
+
+TASK_COLUMNS = (
+    "id agent parent stage description status background critical started seconds "
+    "queued_seconds model_seconds tool_seconds retry_seconds input_tokens output_tokens "
+    "cache_read_tokens cache_write_tokens cost prompt text error"
+).split()
+
+
+def save(scene: Scene, path: Path) -> None:
+    writers: dict[str, Callable[[], str]] = {
+        ".html": lambda: blocks.page(path.stem, blocks.frame(embedded(scene, WHOLE)), scripts())
+    }
+    if scene.kind == "run":
+        writers |= {
+            ".svg": lambda: scene.unfolded[0].svg(),
+            ".mmd": lambda: mermaid(scene.panels[0]),
+            ".graphml": lambda: graphml(scene.panels[0]),
+        }
+    if path.suffix.lower() not in writers:
+        raise UsageError(f"Cannot save as {path.name!r}. End the name in {' or '.join(writers)}.")
+    text = writers[path.suffix.lower()]()
+    try:
+        path.expanduser().write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise UsageError(f"Cannot write {path}: {error.strerror}. Choose another place.") from None
+
+
+def mermaid(panel: Panel) -> str:
+    graph, lines = panel.graph, ["flowchart TD"]
+    names = {key: f"n{index}" for index, key in enumerate(graph)}
+    for key, node in graph.nodes(data=True):
+        if node["kind"] == "response":
+            lines.append(f'  {names[key]}(["{_literal(node["agent"])}"])')
+    for stage in (stage for parent in panel.record.everyone for stage in parent.stages):
+        cards = [
+            f'  {names[task.key]}["{labels.MARKS[task.status]} '
+            f'{_literal(f"{task.agent} #{panel.numbers[task]}")}<br>{_literal(task.description)}"]'
+            for task in stage
+        ]
+        band = f'  subgraph band_{names[stage[0].key]}["{panel.stage_label(stage)}"]'
+        lines += [band, *(f"  {card}" for card in cards), "  end"] if stage[1:] else cards
+    for source, target, edge in graph.edges(data=True):
+        arrow = "-.->" if edge["kind"] == "data" else "-->"
+        lines.append(f"  {names[source]} {arrow} {names[target]}")
+    return "\n".join(lines) + "\n"
+
+
+def _literal(text: str) -> str:
+    """As character codes, nothing can end the label or be read as Markdown or a formula."""
+    # Mermaid looks for formulas and icons after decoding, so an invisible joiner breaks those up.
+    line = re.sub(r"\$|:(?=fa-)", "\\g<0>\u2060", shorten(printable(text), 60))
+    return re.sub(r"[^\w ,?]|_", lambda match: f"#{ord(match[0])};", line) or " "
+
+
+def graphml(panel: Panel) -> str:
+    import networkx
+
+    graph = panel.graph.copy()
+    for _, node in graph.nodes(data=True):
+        node["inherits"] = ",".join(node.get("inherits", ())) or None
+        for name, value in list(node.items()):
+            if value is None:
+                del node[name]
+            elif isinstance(value, str):
+                node[name] = printable(value)
+    return "\n".join(networkx.generate_graphml(graph)) + "\n"
+
+
+def task_rows(panel: Panel) -> list[list[Any]]:
+    """In the order of `TASK_COLUMNS`."""
+    rows = []
+    for task in panel.record.tasks:
+        usage, spans = task.usage, panel.spans[task]
+        phases = (
+            sum((span.end or panel.now) - span.start for span in spans if span.phase == phase)
+            for phase in ("queued", *WORK)
+        )
+        rows.append(
+            [
+                *(task.id, task.agent, task.parent and task.parent.id, task.asked_in),
+                *(task.description, task.status, task.background, task in panel.critical_path),
+                *(task.started and task.started - panel.origin, seconds(task, panel.now), *phases),
+                *(usage.input_tokens, usage.output_tokens),
+                *(usage.cache_read_tokens, usage.cache_write_tokens, task.cost),
+                *(task.prompt, task.text, task.error),
+            ]
+        )
+    return rows
