@@ -30,13 +30,15 @@ class Changes:
     def apply(self) -> None:
         """Merge the changes into the workspace's files, and remove the worktree.
 
-        A conflict raises a UsageError, and changes nothing.
+        A conflict raises a UsageError, and changes nothing. A worktree that holds more work than
+        its diff, such as a stash, stays until it is discarded.
         """
         if not self._is_waiting:
             raise UsageError(f"The worktree {self._name} has been applied or discarded already.")
         self._check_idle()
         self._worktree.apply()
-        self.discard()
+        if not self._left_out:
+            self.discard()
 
     def discard(self) -> None:
         self._check_idle()
@@ -48,8 +50,8 @@ class Changes:
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
         files, diff = self._now()
-        title = labels.changes(self._name, files) if self._is_waiting else "Applied or discarded."
-        return bundles.of_changes(title, diff)
+        title = labels.changes(self._name, files, self._left_out)
+        return bundles.of_changes(title if self._is_waiting else "Applied or discarded.", diff)
 
     @property
     def _name(self) -> str:
@@ -58,6 +60,11 @@ class Changes:
     @property
     def _is_waiting(self) -> bool:
         return self._worktree.exists
+
+    @property
+    def _left_out(self) -> list[str]:
+        is_idle = self._is_waiting and not in_use[self._worktree.folder]
+        return self._worktree.left_out() if is_idle else []
 
     def _now(self) -> tuple[list[str], str]:
         if self._is_waiting and not in_use[self._worktree.folder]:

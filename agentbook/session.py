@@ -160,8 +160,10 @@ class Session:
             else f"turns {kept + 1} to {self._length}"
         )
         backup = self._sessions.set_aside(self)
+        files = " Changes to files are not undone." * any(run.changes for run in self.runs[kept:])
         self._sessions.engine.host.warn(
             f"This replaces {turns} of {self.name!r}. The session as it was is kept as {backup!r}."
+            + files
         )
 
 

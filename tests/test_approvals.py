@@ -95,6 +95,10 @@ def test_a_blocked_cell_asks_through_input(kernel, papers, no_sandbox):
 def test_a_kernel_with_no_input_refuses_and_does_not_wait(kernel):
     kernel.run("ask = lambda call: 'ask'\n%agentbook --approve ask")
     assert "nobody can answer" in kernel.run("%spawn lead FANOUT 1").text
+    kernel.run("ask = lambda call: 'refuse'")
+    assert "by the user's policy" in kernel.run("%spawn lead FANOUT 1").text
+    kernel.run("%agentbook --approve ''")
+    assert "refused" not in kernel.run("%spawn lead FANOUT 1").text
 
 
 def test_no_tool_reaches_another_session(book):

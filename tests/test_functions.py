@@ -5,7 +5,7 @@ import threading
 from typing import Literal
 
 import pytest
-from harness import agent, calls, results, use
+from harness import agent, blocks, calls, results, use
 
 import agentbook
 from agentbook import UsageError
@@ -105,3 +105,24 @@ def test_an_async_function_runs_on_the_kernels_loop(kernel):
     assert not kernel.value("hasattr(loop, '_nest_patched')")
     assert "home: True" in kernel.run(f"%%time\n{spawn}").text
     assert kernel.run("async with asyncio.timeout(5):\n    print('fine')").text == "fine"
+
+
+def test_wrapped_coroutines_generators_and_figures_give_their_values(book, server):
+    async def tide():
+        return "high"
+
+    def wrapped():
+        return tide()
+
+    def ports():
+        yield from ("Oban", "Wick")
+
+    def chart():
+        from matplotlib.figure import Figure
+
+        return Figure().subplots()
+
+    book.define(agent("clerk", tools=[wrapped, ports, chart]))
+    book.spawn("clerk", calls([["wrapped", {}], ["ports", {}], ["chart", {}]]))
+    high, listed, figure = (one["content"] for one in blocks(server.bodies[-1], "tool_result"))
+    assert (high, listed, figure[1]["type"]) == ("high", '["Oban", "Wick"]', "image")

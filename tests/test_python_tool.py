@@ -114,3 +114,31 @@ def test_vars_are_taken_from_the_notebook_at_each_run(kernel):
     spawn = f"%spawn analyst {calls([python('model.predict(size)')])}"
     assert "Unknown variable 'size'" in kernel.error_line(spawn)
     assert '"42"' in kernel.run(f"size = 21\n{spawn}").text
+
+
+def test_what_pandas_usually_gives_can_be_handed_back(offline, sales):
+    values = [
+        "pandas.crosstab(df.port, df.tonnes > 20)",
+        "pandas.cut(df.tonnes, 2).value_counts()",
+        "df.dtypes",
+        "df.describe(include='all')",
+        "df.iloc[0]",
+        "df.pivot_table(columns='port', values='tonnes', observed=True)",
+        "{'at': pandas.Timestamp('2024-03-01')}",
+        "df.hist()",
+    ]
+    code = "import pandas\n" + "\n".join(f"hand_back({value})" for value in values)
+    (result,) = use(offline, python(code), vars={"df": sales})
+    assert result.error is None
+    run = [*offline.sessions.values()][-1].runs[0]
+    crossed, bins, types, described, row, pivot, stamp, figure = (
+        one.value for one in run.artifacts
+    )
+    assert (list(crossed.columns), crossed.to_numpy().tolist()) == (
+        ["False", "True"],
+        [[1, 1], [1, 0]],
+    )
+    assert (list(bins), list(types)) == ([1, 1], ["category", "float64"])
+    assert (described.loc["top", "port"], described.loc["max", "tonnes"]) == ("Oban", 31337)
+    assert (list(row), list(pivot.columns)) == (["Oban", "31337.0"], ["Oban"])
+    assert (stamp, figure.format) == ({"at": "2024-03-01T00:00:00"}, "PNG")

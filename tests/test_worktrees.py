@@ -83,6 +83,64 @@ def test_stashed_work_is_not_lost(isolated, repository):
     assert "+more" in isolated("echo more >> notes.txt; git stash").changes.diff
 
 
+@pytest.mark.parametrize(
+    ("command", "files", "left_out"),
+    [
+        ("touch new; git stash -u", [], "the stash"),
+        ("echo a >> notes.txt; git stash; touch new", ["new"], "the stash"),
+        (
+            "git switch -c b; git rm notes.txt; git commit -m B; git switch -; >new",
+            ["new"],
+            "branch b",
+        ),
+        ("echo theirs > ignored.log; touch new", ["new"], "ignored.log"),
+    ],
+)
+def test_work_outside_the_diff_is_named_and_kept(isolated, repository, command, files, left_out):
+    changes = isolated(command).changes
+    assert changes.files == files
+    assert f"{left_out}." in changes._repr_mimebundle_()["text/plain"]
+    changes.apply()
+    assert changes.path.exists()
+    assert (repository / "ignored.log").read_text() == "ignored\n"
+
+
+def test_a_tracked_file_counts_whatever_its_name(isolated, repository):
+    (repository / "node_modules").mkdir()
+    for name in ("node_modules/a.js", "kept.log"):
+        (repository / name).write_text("old\n")
+        git(repository, "add", "--force", name)
+    git(repository, "commit", "-m", "Vendored")
+    changes = isolated("echo new | tee node_modules/a.js node_modules/b.js kept.log").changes
+    assert changes.files == ["kept.log", "node_modules/a.js"]
+
+
+def test_a_look_at_other_branches_is_no_change(isolated, repository):
+    git(repository, "add", ".")
+    git(repository, "commit", "-m", "Later")
+    git(repository, "update-ref", "refs/remotes/origin/main", "HEAD")
+    git(repository, "switch", "older")
+    one = isolated("git checkout main", "git log -1 --format=%s origin/main")
+    assert (results(one)[1][0], one.changes) == ("Later", None)
+
+
+def test_a_rename_takes_the_users_edit_along_and_both_may_delete(isolated, repository):
+    changes = isolated("mv notes.txt moved.txt; rm budget.md").changes
+    (repository / "budget.md").unlink()
+    with (repository / "notes.txt").open("a") as notes:
+        notes.write("mine\n")
+    changes.apply()
+    assert (repository / "moved.txt").read_text().endswith("line 40\nmine\n")
+
+
+def test_an_editable_project_is_imported_from_the_worktree(isolated, repository, monkeypatch):
+    (repository / "src").mkdir()
+    (repository / "src/tides.py").write_text("height = 1\n")
+    monkeypatch.syspath_prepend(repository / "src")
+    one = isolated("echo height = 2 > src/tides.py; python -c 'import tides; print(tides.height)'")
+    assert results(one) == [("2", False)]
+
+
 def test_a_conflict_is_reported_and_changes_nothing(isolated, repository):
     changes = isolated("sed -i 1s/line/theirs/ notes.txt; echo new > new.txt").changes
     notes = repository / "notes.txt"
@@ -91,9 +149,9 @@ def test_a_conflict_is_reported_and_changes_nothing(isolated, repository):
     with pytest.raises(UsageError, match=r"conflict .*\(notes.txt\)\. Nothing was changed"):
         changes.apply()
     assert contents(repository) == before
-    assert (changes.path / "new.txt").exists()
-    changes.discard()
-    assert not changes.path.exists()
+    shutil.copy(notes, changes.path)
+    changes.apply()
+    assert contents(repository) == before | {"new.txt": b"new\n"}
 
 
 def test_an_agents_git_config_runs_nothing_outside_the_sandbox(isolated, repository, tmp_path):

@@ -122,6 +122,7 @@ class Changed(Event):
     folder: str
     files: tuple[str, ...]
     diff: str
+    left_out: tuple[str, ...]
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from functools import wraps
 from typing import Any, TypeVar
 
 from agentbook.book import Book
@@ -30,9 +31,13 @@ def configure(book: Book, line: str, variables: Mapping[str, Any]) -> None:
     old = book._engine.options
     given["aliases"] = {**old.models.aliases, **dict(given.pop("alias", []))}
     given["prices"] = {**old.models.prices, **dict(given.pop("price", []))}
+    policy = given.get("approve", "")
     for name in ("client", "approve", "mcp_servers"):
         if given.get(name):
             given[name] = value_of(f"--{name.replace('_', '-')}", given[name], variables)
+    if callable(given.get("approve")):
+        # By name, so that a policy that is redefined holds from then on.
+        given["approve"] = wraps(given["approve"])(lambda call: variables[policy](call))
     given = {
         name: None if isinstance(value, str) and not value else value
         for name, value in given.items()

@@ -44,7 +44,7 @@ AGENTBOOK = [
     _MODEL,
     Option("workspace", "FOLDER", "The folder that file tools are confined to."),
     Option("store", "FOLDER", "The folder for what the book keeps. '' is none."),
-    Option("approve", "FUNCTION", "Returns 'allow', 'refuse' or 'ask' for each tool call."),
+    Option("approve", "FUNCTION", "Returns 'allow', 'refuse' or 'ask' for each call. '' is none."),
     Option("sandbox", "on|off", "off lets Bash and Python run with no sandbox and no approval."),
     Option("mcp-servers", "JSON", "By name, a command or a url: JSON, or a variable's name."),
     Option("base-url", "URL", "Another server for the Messages API. '' goes back to the default."),

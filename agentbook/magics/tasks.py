@@ -63,6 +63,8 @@ def _on_worktree(book: Book, notebook: Notebook, action: str, names: list[str]) 
     (changes.apply if action == "apply" else changes.discard)()
     done = "Applied" if action == "apply" else "Discarded"
     notebook.show(bundles.of_remark(f"{done} the changes to {_files(changes)}."))
+    if left_out := shorten(", ".join(changes._left_out), 200):
+        notebook.warn(f"{changes.path} is kept until you discard it. It also holds {left_out}.")
     return Launch()
 
 

@@ -48,8 +48,9 @@ class Place:
             return ""
         return reminder(
             f"You work in a private git checkout, on the branch {self.worktree.origin.branch}. It "
-            "started from the workspace's files as they were, less those that git ignores. You may "
-            "commit. Nobody else sees your changes until the user applies them."
+            "started from the workspace's files as they were, though those that git ignores may be "
+            "missing. You may commit. Nobody else sees your changes until the user "
+            "applies them."
         )
 
     async def enter(self) -> None:
@@ -72,7 +73,8 @@ class Place:
             return
         try:
             files, diff = await in_thread(worktree.changes)
-            if not files:
+            left_out = await in_thread(worktree.left_out)
+            if not (files or left_out):
                 await in_thread(worktree.remove)
                 return
         finally:
@@ -80,12 +82,17 @@ class Place:
         agent = self._agent
         agent.emit(
             events.Changed(
-                agent.key, now(), str(worktree.folder), tuple(files), diff[:LONGEST_DIFF]
+                agent.key,
+                now(),
+                str(worktree.folder),
+                tuple(files),
+                diff[:LONGEST_DIFF],
+                tuple(left_out),
             )
         )
         self.remark = (
-            f"[It changed {shorten(', '.join(files), 500)} in its own worktree, for the user to "
-            "apply. Your files do not have those changes.]"
+            f"[It changed {shorten(', '.join(files or left_out), 500)} in its own worktree, for the "
+            "user to apply. Your files do not have those changes.]"
         )
 
     def _needs_own(self, earlier: Worktree | None) -> bool:

@@ -1,8 +1,11 @@
 """The user's own Python functions as tools."""
 
+import asyncio
 import inspect
+import io
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import Any, TypeVar
 
 from pydantic import Field, PydanticUserError, create_model
@@ -13,7 +16,8 @@ from agentbook.core.inputs import ToolInput, input_schema, parse_input
 from agentbook.core.messages import Json
 from agentbook.core.templates import as_text
 from agentbook.tools.desk import Desk
-from agentbook.tools.output import cut_text
+from agentbook.tools.images import image_block
+from agentbook.tools.output import LONGEST_RESULT, cut_text
 from agentbook.tools.tool import Output, Tool
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -53,15 +57,25 @@ def function_tool(name: str, function: Callable[..., Any]) -> Tool:
         return function(*bound.args, **bound.kwargs)
 
     def run_in_thread(_: Desk, given: Json) -> Output:
-        return Output(cut_text(as_text(call(given))))
+        value = call(given)
+        return _output(asyncio.run(value) if inspect.iscoroutine(value) else value)
 
     async def run_on_loop(_: Desk, given: Json) -> Output:
-        return Output(cut_text(as_text(await call(given))))
+        value = call(given)
+        return _output(await value if inspect.isawaitable(value) else value)
 
     description = inspect.getdoc(function) or name.replace("_", " ")
-    if inspect.iscoroutinefunction(function):
+    if any(map(inspect.iscoroutinefunction, [function, inspect.unwrap(function)])):
         return Tool(name, description, schema, run_on_loop, "caller's loop")
     return Tool(name, description, schema, run_in_thread)
+
+
+def _output(value: Any) -> Output:
+    if type(value).__module__.startswith("matplotlib") and hasattr(value, "figure"):
+        value.figure.savefig(buffer := io.BytesIO(), format="png", bbox_inches="tight")
+        return Output("A figure.", images=(image_block("The figure", buffer.getvalue()),))
+    items = list(islice(value, LONGEST_RESULT)) if isinstance(value, Iterator) else value
+    return Output(cut_text(as_text(items)))
 
 
 def _input_model(signature: inspect.Signature) -> type[ToolInput]:

@@ -21,6 +21,9 @@ handed_back: list[dict[str, Any]] = []
 
 
 def hand_back(value: Any, name: str = "result") -> None:
+    if type(value).__name__ == "ndarray" and value.dtype == object:
+        # df.hist() and plt.subplots() give an array of axes.
+        value = next((item for item in value.flat if hasattr(item, "figure")), value)
     library = type(value).__module__.partition(".")[0]
     figure = getattr(value, "figure", None) if library in ("matplotlib", "seaborn") else None
     preview: list[list[str]] = []
@@ -36,6 +39,8 @@ def hand_back(value: Any, name: str = "result") -> None:
 
 
 def plain(value: Any) -> Any:
+    if hasattr(value, "isoformat"):
+        return value.isoformat()
     if not hasattr(value, "tolist"):
         raise TypeError(f"hand_back takes a table, a figure or JSON, not a {type(value).__name__}")
     return value.tolist()
@@ -49,7 +54,7 @@ def encode_table(value: Any, library: str) -> tuple[str, bytes, list[list[str]]]
     if library == "polars":
         kind, table, rows = "polars", frame.to_arrow(), [first.columns, *first.rows()]
     else:
-        kind, table = "dataframe" if frame is value else "series", pyarrow.Table.from_pandas(frame)
+        kind, table = "dataframe" if frame is value else "series", to_arrow(frame)
         rows = [[first.index.name or "", *first.columns], *first.itertuples(name=None)]
     with pyarrow.ipc.new_stream(buffer := io.BytesIO(), table.schema) as writer:
         writer.write_table(table)
@@ -61,6 +66,30 @@ def encode_table(value: Any, library: str) -> tuple[str, bytes, list[list[str]]]
         for row in rows
     ]
     return kind, buffer.getvalue(), preview
+
+
+def to_arrow(frame: Any) -> Any:
+    """Labels and columns that Arrow cannot carry there and back go as text."""
+    import pyarrow
+
+    def crosses(part: Any) -> bool:
+        try:
+            back = pyarrow.Table.from_pandas(part).to_pandas()
+        except (pyarrow.ArrowException, TypeError, ValueError):
+            return False
+        return list(back.columns) == list(part.columns)
+
+    if not crosses(frame):
+        frame = frame.copy()
+        if not crosses(frame.iloc[:, :0].set_axis([], axis=1)):
+            frame.index = frame.index.map(str).astype(str)
+        for index in range(frame.shape[1]):
+            if not crosses((column := frame.iloc[:, index]).to_frame("values")):
+                frame.isetitem(index, column.astype(object).map(str, na_action="ignore"))
+        if not crosses(frame):
+            frame.columns = list(map(str, frame.columns))
+        print("Labels or values that Arrow cannot carry were handed back as text.")
+    return pyarrow.Table.from_pandas(frame)
 
 
 def execute(code: str, name: str, namespace: dict[str, Any]) -> dict[str, Any]:

@@ -56,8 +56,20 @@ def environment_for(desk: Desk) -> dict[str, str]:
     if desk.sandbox:
         environment |= {"HOME": "/tmp", "TMPDIR": "/tmp", "PYTHONUSERBASE": site.getuserbase()}
         environment |= {"PATH": "/usr/local/bin:/usr/bin:/bin"}
+    if imported := _imported_from_workspace(desk):
+        environment["PYTHONPATH"] = os.pathsep.join(imported)
     path = [str(Path(sys.executable).parent), environment.get("PATH", os.defpath)]
     return environment | {"PATH": os.pathsep.join(path)}
+
+
+def _imported_from_workspace(desk: Desk) -> list[str]:
+    """A project that is installed as editable must be imported from the agent's own files."""
+    shared, root = desk.workspace.shared, MOUNT if desk.sandbox else desk.workspace.root
+    return [
+        str(root / folder.relative_to(shared))
+        for folder in map(Path, sys.path)
+        if folder.is_relative_to(shared) and not any(map(folder.is_relative_to, _python_folders()))
+    ]
 
 
 def _mounts(desk: Desk) -> Iterator[tuple[object, ...]]:

@@ -42,6 +42,8 @@ class Workspace:
     def locate(self, name: str) -> Path:
         """The existing file or folder that a model means by `name`."""
         if not (path := self._resolve(name)).exists():
+            if not self.is_shared and os.path.lexists(self.shared / self.name_of(path)):
+                raise ToolError(f"{name} is not in your checkout, which lacks what git ignores.")
             raise ToolError(f"{name} does not exist. Paths are relative to the workspace.")
         return path
 

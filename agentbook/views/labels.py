@@ -75,9 +75,14 @@ def traits(task: TaskRecord) -> list[str]:
     return [trait for trait, is_true in holds.items() if is_true]
 
 
-def changes(name: str, files: Sequence[str]) -> str:
+def changes(name: str, files: Sequence[str], left_out: Sequence[str]) -> str:
     listed = shorten(", ".join(files), 80) or "nothing"
-    return f"Changed {listed} in a worktree. `%tasks apply {name}` or `%tasks discard {name}`."
+    more = f" Also there, but not in the diff: {shorten(', '.join(left_out), 200)}." * bool(
+        left_out
+    )
+    return (
+        f"Changed {listed} in a worktree.{more} `%tasks apply {name}` or `%tasks discard {name}`."
+    )
 
 
 def waiting(task: TaskRecord, now: float) -> str | None:

@@ -181,9 +181,10 @@ class Panel:
     def changes(self) -> list[tuple[str, str]]:
         """A caption and the diff, for each worktree that was kept."""
         return [
-            (f"{self._name(task)}: {labels.changes(Path(kept.folder).name, kept.files)}", kept.diff)
+            (f"{self._name(task)}: {caption}", kept.diff)
             for task in self.record.everyone
             if (kept := task.changed)
+            for caption in [labels.changes(Path(kept.folder).name, kept.files, kept.left_out)]
         ]
 
     def _times(

@@ -10,6 +10,7 @@ from agentbook.workspaces.copying import copy_folder, copy_repository
 from agentbook.workspaces.git import git, line_of, names_in
 
 _IDENTITY = {"user.name": "agentbook", "user.email": "agent@agentbook.invalid"}
+_REMOTE_BRANCHES = "refs/remotes/*:refs/remotes/*"
 # A model sees the first commit's hash, so it must not depend on the clock.
 _DATES = dict.fromkeys(["GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"], "2000-01-01T00:00:00Z")
 
@@ -47,6 +48,7 @@ def _clone(source: Path, files: Path, borrow: bool) -> None:
     sharing = "--shared" if borrow else "--no-hardlinks"
     git(files, "clone", "--bare", "--template=", "--origin=origin", sharing, "--", source, ".git")
     git(files, "config", "core.bare", "false")
+    git(files, "fetch", "--no-tags", "--no-write-fetch-head", "origin", _REMOTE_BRANCHES)
     git(files, "config", "--remove-section", "remote.origin")
     if git(files, "rev-list", "--max-count=1", "--ignore-missing", "HEAD", "--"):
         git(files, "read-tree", "HEAD")

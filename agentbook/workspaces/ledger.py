@@ -3,19 +3,17 @@
 import os
 import tempfile
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from agentbook.core.errors import UsageError
-from agentbook.workspaces.copying import CACHES, PRIVATE, files_in, is_work
+from agentbook.workspaces.copying import PRIVATE, files_in, is_work
 from agentbook.workspaces.git import GitError, git, line_of, names_in
 
 # This outranks a project's .gitattributes, so that files are recorded byte for byte.
 _VERBATIM = "* -text -filter -ident -working-tree-encoding !diff !merge\n"
-_NOT_WORK = [
-    f":(exclude,glob)**/{pattern}{below}" for pattern in PRIVATE + CACHES for below in ("", "/**")
-]
+_NOT_WORK = [f":(exclude,glob)**/{name}{below}" for name in PRIVATE for below in ("", "/**")]
 
 _applying = threading.Lock()
 
@@ -25,15 +23,38 @@ class Ledger:
     folder: Path
     files: Path
 
-    def start(self, object_format: str) -> None:
+    def start(self, object_format: str) -> str:
+        """Returns the first tree. A file in it counts from then on, whatever its name."""
         options = ["--bare", "--template=", f"--object-format={object_format}"]
         git(self.files, "init", *options, self.folder)
         (self.folder / "info").mkdir()
         (self.folder / "info" / "attributes").write_text(_VERBATIM, encoding="utf-8")
+        return self._record(lambda path: True)
 
-    def snapshot(self) -> str:
+    def snapshot(self, first_tree: str) -> str:
         """The tree of the files as they are now."""
-        now = {file.relative_to(self.files).as_posix() for file in files_in(self.files, is_work)}
+        first = [
+            self.files / name
+            for name in names_in(self._git("ls-tree", "-rz", "--name-only", first_tree))
+        ]
+        kept = {*first, *(folder for path in first for folder in path.parents)}
+        ignored = {self.files / name for name in self.ignored()}
+
+        def counts(path: Path) -> bool:
+            is_in_cache = not all(map(is_work, path.relative_to(self.files).parents))
+            return path in kept or not (path in ignored or is_in_cache or not is_work(path))
+
+        return self._record(counts)
+
+    def ignored(self) -> list[str]:
+        """The new files and folders that git ignores, less the caches."""
+        options = ["-z", "--others", "--ignored", "--exclude-standard", "--directory"]
+        names = names_in(self._git("ls-files", *options))
+        return [name for name in names if all(map(is_work, [Path(name), *Path(name).parents]))]
+
+    def _record(self, counts: Callable[[Path], bool]) -> str:
+        files = files_in(self.files, lambda path: path.name not in PRIVATE and counts(path))
+        now = {file.relative_to(self.files).as_posix() for file in files}
         gone = set(names_in(self._git("ls-files", "-z"))) - now
         self._git("update-index", "--force-remove", "-z", "--stdin", given=_listed(gone))
         self._git("update-index", "--add", "--replace", "-z", "--stdin", given=_listed(now))
@@ -43,8 +64,10 @@ class Ledger:
         """A command that may also need the commits in the agent's own repository."""
         return self._git(*arguments, variables=self._with_commits)
 
-    def patch(self, old: str, new: str) -> bytes:
-        return self.read("diff-tree", "-p", "--binary", "--full-index", old, new, "--", *_NOT_WORK)
+    def patch(self, old: str, new: str, without: Iterable[str] = ()) -> bytes:
+        left_out = [*_NOT_WORK, *(f":(exclude,literal){name}" for name in without)]
+        options = ["-p", "--binary", "--full-index", "--find-renames"]
+        return self.read("diff-tree", *options, old, new, "--", *left_out)
 
     def touched(self, old: str, new: str) -> list[str]:
         return names_in(
@@ -66,23 +89,25 @@ class Ledger:
                 variables = self._with_commits | {"GIT_INDEX_FILE": str(Path(scratch, "index"))}
                 return self._git(*arguments, given=given, inside=target, variables=variables)
 
+            moved: set[str] = set()
             try:
                 there("update-index", "--add", "-z", "--stdin", given=_listed(present))
                 before = line_of(there("write-tree"))
-                there(
-                    "apply", "--cached", "--3way", "--whitespace=nowarn", given=self.patch(old, new)
-                )
-                merged = self.patch(before, line_of(there("write-tree")))
-                if merged:
+                settled = set(names) - set(self.touched(before, new))
+                moved = set(names).intersection(self.touched(before, old)) - settled
+                if patch := self.patch(old, new, settled):
+                    there("apply", "--cached", "--3way", "--whitespace=nowarn", given=patch)
+                if merged := self.patch(before, line_of(there("write-tree"))):
                     there("apply", "--whitespace=nowarn", given=merged)
             except GitError as error:
                 unmerged = (
                     entry.partition("\t")[2] for entry in names_in(there("ls-files", "-uz"))
                 )
-                clashes = ", ".join(dict.fromkeys(unmerged))
+                clashes = ", ".join(dict.fromkeys(unmerged) or sorted(moved))
                 raise UsageError(
                     f"The changes conflict with the workspace ({clashes or error}). "
-                    f"Nothing was changed. They are still in {self.files}."
+                    f"Nothing was changed. Make those files the same in the workspace and in "
+                    f"{self.files}, and apply again."
                 ) from None
 
     @property

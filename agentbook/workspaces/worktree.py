@@ -60,13 +60,13 @@ class Worktree:
             files, ledger = worktree.files, worktree._ledger
             source = parent.files if parent else workspace
             check_out(source, files, branch, home.parent, borrow=parent is None)
-            ledger.start(line_of(git(files, "rev-parse", "--show-object-format")))
+            tree = ledger.start(line_of(git(files, "rev-parse", "--show-object-format")))
             refs = worktree._refs()
             origin = Origin(
                 workspace=os.path.relpath(workspace, home.parent),
                 branch=branch,
                 commit=refs["HEAD"],
-                tree=ledger.snapshot(),
+                tree=tree,
                 known=sorted(set(refs.values())),
                 borrowed=parent.origin.borrowed if parent else borrowed_by(files),
             )
@@ -113,6 +113,22 @@ class Worktree:
             return [], ""
         return self._ledger.touched(*ends), self._ledger.patch(*ends).decode(errors="replace")
 
+    def left_out(self) -> list[str]:
+        """Work that is here, and not in the changes: ignored files, stashes and other branches."""
+        ignored = self._ledger.ignored()
+        try:
+            refs, ends = self._refs(), self._ends()
+            taken = ends[1] if ends and ends[1] in refs.values() else refs.get("HEAD")
+            had = [f"^{commit}" for commit in filter(None, [taken, *self.origin.known])]
+            return ignored + [
+                "the stash" if name == "refs/stash" else f"the branch {name.split('/', 2)[-1]}"
+                for name, tip in refs.items()
+                if name == "refs/stash"
+                or (name.startswith("refs/heads/") and self._ledger.read("rev-list", tip, *had))
+            ]
+        except GitError:
+            return ignored
+
     def apply(self) -> None:
         store = self.folder.parent.parent
         workspace = (store / self.origin.workspace).resolve()
@@ -129,7 +145,7 @@ class Worktree:
 
     def _ends(self) -> tuple[str, str] | None:
         """The two trees between which the agent's work lies."""
-        files = self._ledger.snapshot()
+        files = self._ledger.snapshot(self.origin.tree)
         try:
             return next(
                 (ends for ends in self._candidates(files) if self._ledger.touched(*ends)), None
@@ -142,7 +158,7 @@ class Worktree:
         """After a `git checkout` or a `git stash`, the work is no longer in the files."""
         origin, refs = self.origin, self._refs()
         head, own = refs.get("HEAD"), refs.get(f"refs/heads/{origin.branch}")
-        has_left = head and own and self._ledger.read("rev-list", "--max-count=1", own, f"^{head}")
+        has_left = head and own and head != own and not self._builds_on(head, own)
         if not has_left:
             yield origin.tree, files
         if own:
@@ -151,6 +167,12 @@ class Worktree:
             yield self._fork_point(head), files
         for tip in sorted(set(refs.values()) - set(origin.known)):
             yield self._fork_point(tip), tip
+
+    def _builds_on(self, head: str, own: str) -> bool:
+        """False for another of the user's branches, even for one that is ahead of this one."""
+        is_behind = self._ledger.read("rev-list", "--max-count=1", own, f"^{head}")
+        start = line_of(self._ledger.read("rev-parse", self._fork_point(head)))
+        return not is_behind and start == self.origin.commit
 
     def _fork_point(self, tip: str) -> str:
         """The newest commit below `tip` that is not the agent's."""
