@@ -33,7 +33,7 @@ test-oldest:
 	.venv-oldest/bin/pip install --quiet uv
 	.venv-oldest/bin/uv pip install --quiet --python .venv-oldest --resolution lowest-direct \
 		--editable '.[lab,dev]'
-	.venv-oldest/bin/pytest --numprocesses 2 --dist loadfile
+	.venv-oldest/bin/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

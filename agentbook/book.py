@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
-from agentbook import waiting
+from agentbook import archive, waiting
 from agentbook.changes import Changes, changes_in
 from agentbook.comparison import Branch, Comparison
 from agentbook.core.actions import Task
@@ -15,7 +15,10 @@ from agentbook.engine import Ask, Engine
 from agentbook.models.choice import DEFAULT_PACE, ModelOptions
 from agentbook.options import Options
 from agentbook.run import Run
-from agentbook.session import Session, Sessions
+from agentbook.session import Session
+from agentbook.sessions import Sessions
+from agentbook.store import recordings
+from agentbook.store.encoding import Encoder
 from agentbook.views import bundles
 
 
@@ -28,7 +31,8 @@ class Book:
         base_url: Another server that speaks the Messages API.
         client: A ready async client of the anthropic package, such as `AsyncAnthropicBedrock()`.
         workspace: The folder that file tools are confined to.
-        store: The folder for what the book keeps. With None, worktrees go to a temporary one.
+        store: The folder for sessions and worktrees. With None, sessions stay in memory.
+        replay: "on" answers a request from the store if it is there. "strict" refuses any other.
         limits: What a run may use.
         approve: Is given each tool call, and returns "allow", "refuse" or "ask".
         sandbox: "off" lets Bash and Python run with no sandbox and no approval.
@@ -46,6 +50,7 @@ class Book:
         client: Any = None,
         workspace: str | Path = ".",
         store: str | Path | None = ".agentbook",
+        replay: Literal["off", "on", "strict"] = "off",
         limits: Limits | None = None,
         approve: Callable[..., Any] | None = None,
         sandbox: Literal["on", "off"] = "on",
@@ -67,6 +72,7 @@ class Book:
             limits=limits or Limits(),
             workspace=workspace,
             store=store,
+            replay=replay,
             sandbox=sandbox,
             approve=approve,
             mcp_servers=mcp_servers or {},
@@ -133,10 +139,8 @@ class Book:
 
     def plan(self, tasks: Mapping[str, Task], *, background: bool = False) -> Run:
         """Run tasks with no coordinator. Each starts when its prompt's `{{label}}`s are ready."""
-        run = self._sessions.start(
-            Run(self._engine.plan(tasks, None, raw=False, background=background)),
-            background=background,
-        )
+        plan = self._engine.plan(tasks, None, raw=False, background=background)
+        run = self._sessions.start(Run(self._engine, plan, None, None), background=background)
         return run if background else run.wait()
 
     def compare(
@@ -145,7 +149,25 @@ class Book:
         """Fork `base` once for each branch, and run them all at once under one `usd` limit."""
         comparison = Comparison(self._sessions, self.sessions[base], branches, at)
         waiting.block(comparison._runs)
+        comparison._runs[0]._warn_of_faults()
         return comparison
+
+    def open(self, name: str) -> Session:
+        """The newest stored session of that name or id, with the agents that the book lacks."""
+        session = archive.find(self._sessions, name, defines=True)
+        self._sessions.list_as_named(session)
+        return session
+
+    def save_recording(self, path: str | Path) -> None:
+        """Write what the models and tools answered in this book's runs, for `load_recording`."""
+        if not (takes := self._engine.tape.current()):
+            raise UsageError("There is nothing to record. Run something, or open a session, first.")
+        encoder = Encoder(self._engine.options.secrets())
+        recordings.save_recording(Path(path).expanduser(), takes, encoder)
+
+    def load_recording(self, path: str | Path) -> None:
+        """From now on, answer the requests in a recording from it, with no key and no tool run."""
+        self._engine.tape.load(recordings.load_recording(Path(path).expanduser()))
 
     def __repr__(self) -> str:
         return f"<Book: {len(self.agents)} agents, {len(self.sessions)} sessions>"
@@ -154,6 +176,9 @@ class Book:
         options = self._engine.options
         rows = {
             "workspace": str(options.workspace),
+            "store": "none" if options.store is None else str(options.store),
+            "replay": "" if options.replay == "off" else options.replay,
+            "recording": "loaded" if self._engine.tape.has_recording else "",
             "limits": ", ".join(f"{name} {value:g}" for name, value in self.limits),
             "sandbox": "off: commands run unguarded" if options.sandbox == "off" else "",
             "approve": getattr(options.approve, "__name__", "set") if options.approve else "",
@@ -164,7 +189,7 @@ class Book:
         return bundles.of_book(options.models.full_name(self.model), rows)
 
     def _start_turn(self, ask: Ask, session: str | None) -> Run:
-        target = self._sessions.open(session, self.agents[ask.agent].name)
+        target = self._sessions.named(session, self.agents[ask.agent].name)
         run = target._prepare(ask)
         self._sessions.add(target)
         return self._sessions.start(run, background=ask.background)

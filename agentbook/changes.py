@@ -8,6 +8,8 @@ from agentbook.core.errors import UsageError
 from agentbook.views import bundles, labels
 from agentbook.workspaces.worktree import Worktree, in_use
 
+PLAYED = "of-a-recording"
+
 
 class Changes:
     def __init__(self, worktree: Worktree, recorded: events.Changed | None = None) -> None:
@@ -33,6 +35,8 @@ class Changes:
         A conflict raises a UsageError, and changes nothing. A worktree that holds more work than
         its diff, such as a stash, stays until it is discarded.
         """
+        if self._name == PLAYED:
+            raise UsageError("These changes are a recording's. They can be read, and not applied.")
         if not self._is_waiting:
             raise UsageError(f"The worktree {self._name} has been applied or discarded already.")
         self._check_idle()
@@ -82,5 +86,5 @@ def changes_in(home: Path) -> list[Changes]:
     return [Changes(worktree) for worktree in Worktree.all_in(home) if not in_use[worktree.folder]]
 
 
-def changes_of(recorded: events.Changed) -> Changes:
-    return Changes(Worktree(Path(recorded.folder)), recorded)
+def changes_of(recorded: events.Changed, home: Path) -> Changes:
+    return Changes(Worktree(home / (recorded.folder or PLAYED)), recorded)

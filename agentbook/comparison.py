@@ -10,7 +10,8 @@ from agentbook.core.registry import Registry
 from agentbook.engine import Ask
 from agentbook.run import Run
 from agentbook.runtime.tree import Budget
-from agentbook.session import Session, Sessions
+from agentbook.session import Session
+from agentbook.sessions import Sessions
 from agentbook.views import bundles, exports, labels
 from agentbook.views.scenes import Scene
 
@@ -90,6 +91,6 @@ def _prepare(
     branch = branch if isinstance(branch, Branch) else Branch(branch)
     try:
         fork = base._branch(label, at=at, model=branch.model)
-        return fork._prepare(Ask(branch.agent or fork._agent, branch.prompt, budget=budget))
+        return fork._prepare(Ask(branch.agent or fork._top, branch.prompt, budget=budget))
     except UsageError as error:
         raise UsageError(f"@{label}: {error}") from None

@@ -1,6 +1,7 @@
 """The making of a run from a book's options and agents."""
 
 import asyncio
+import json
 import sys
 import warnings
 from collections.abc import Collection, Iterable, Mapping
@@ -11,23 +12,27 @@ from typing import Any
 from uuid import uuid4
 
 from agentbook.core.actions import Task
-from agentbook.core.definitions import AgentDefinition
+from agentbook.core.definitions import INHERIT, AgentDefinition
 from agentbook.core.errors import UsageError, shorten
+from agentbook.core.events import Event
 from agentbook.core.grants import COMMAND_TOOLS, WEB_TOOLS, WRITING_TOOLS
 from agentbook.core.protocols import Host, Model
+from agentbook.core.schemas import to_json
 from agentbook.models.catalog import OFFLINE
 from agentbook.models.choice import ModelChoice
 from agentbook.models.connection import Connections
 from agentbook.options import Options
 from agentbook.roster import Roster
-from agentbook.runtime import bridge, loop
+from agentbook.runtime import bridge, loop, recovery
 from agentbook.runtime.briefs import Brief, checked_params
 from agentbook.runtime.kits import Kits
 from agentbook.runtime.plan import Plan
 from agentbook.runtime.servers import Servers
-from agentbook.runtime.tree import Budget, Site, Tree
-from agentbook.runtime.turns import Turn
+from agentbook.runtime.tape import Tape
+from agentbook.runtime.tree import Budget, Replay, Site, Tree
+from agentbook.runtime.turns import Legacy, Turn
 from agentbook.store.folder import StoreFolder
+from agentbook.store.journal import Journal
 from agentbook.toolbox import Toolbox
 from agentbook.tools.sandbox import working_bubblewrap
 from agentbook.tools.workspace import Workspace
@@ -35,6 +40,8 @@ from agentbook.tools.workspace import Workspace
 
 class ScriptHost:
     """The host of a book that no magic made."""
+
+    cell: tuple[str, object] | None = None
 
     def variables(self) -> Mapping[str, Any]:
         return vars(sys.modules["__main__"])
@@ -62,16 +69,20 @@ class Ask:
     at: int | None = None
     background: bool = False
     budget: Budget | None = None
+    trial: int = 0
+    recovers: list[Event] | None = None
+    """The events of the try that this one completes."""
 
 
 class Engine:
     options: Options
     workspace: Path
-    store: StoreFolder
+    journal: Journal
 
     def __init__(self, options: Options) -> None:
         self.roster = Roster(ScriptHost())
         self._connections, self._servers = Connections(), Servers()
+        self.tape = Tape()
         self._unpriced: set[str] = set()
         self._slots: dict[int, asyncio.Semaphore] = {}
         self.configure(options, Options.model_fields)
@@ -81,6 +92,10 @@ class Engine:
     @property
     def host(self) -> Host:
         return self.roster.host
+
+    @property
+    def store(self) -> StoreFolder:
+        return self.journal.folder
 
     def configure(self, options: Options, given: Collection[str]) -> None:
         """Change all of the options or, if one is bad, none. Runs under way keep theirs.
@@ -94,18 +109,19 @@ class Engine:
             if "workspace" in given
             else self.workspace
         )
-        store = StoreFolder(options.store) if "store" in given else self.store
+        journal = Journal(StoreFolder(options.store)) if "store" in given else self.journal
         if not root.is_dir():
             raise UsageError(
                 f"The workspace {str(options.workspace)!r} is not a folder. Check the path."
             )
-        if root.is_relative_to(store.path):
+        if root.is_relative_to(journal.folder.path):
             raise UsageError(
                 f"The store {str(options.store)!r} holds the workspace. Give it its own folder."
             )
-        self.options, self.workspace, self.store = options, root, store
+        self.options, self.workspace, self.journal = options, root, journal
+        journal.secrets = options.secrets
 
-    def turn(self, ask: Ask, previous: Turn | None, session: str, *, is_fork: bool) -> Turn:
+    def turn(self, ask: Ask, previous: Legacy | None, session: str, *, is_fork: bool) -> Turn:
         """A turn that is ready to start. Whatever is wrong with it is refused here, at no cost."""
         definition = self.roster.agents[ask.agent]
         if not isinstance(ask.prompt, str):
@@ -113,15 +129,18 @@ class Engine:
         if not (prompt := ask.prompt.strip()) and ask.params is None:
             raise UsageError(f"The prompt is empty. Say what {ask.agent} is to do.")
         params = checked_params(definition, ask.params)
-        tree, default = self._tree([(ask.agent, ask.model)], ask.budget or Budget(), session)
+        tree = self._tree([(ask.agent, ask.model)], ask.budget or Budget(), session, ask.trial)
+        if ask.recovers:
+            recovery.take_over(tree, ask.recovers)
         if not definition.steps:
             self.roster.warn_if_it_cannot_delegate(definition, prompt.partition("\n")[0])
         apart = is_fork or ask.background
-        return Turn(
-            tree,
-            Brief(definition, prompt, default, ask.model, prompt, params, apart=apart),
-            previous,
+        plain = None if params is None else json.loads(to_json(params))
+        call = {"prompt": prompt, "params": plain, "model": ask.model, "background": ask.background}
+        brief = Brief(
+            definition, prompt, INHERIT, ask.model, prompt, params, apart=apart, call=call
         )
+        return Turn(tree, brief, previous)
 
     def plan(
         self,
@@ -136,52 +155,50 @@ class Engine:
             for task in tasks.values()
             if isinstance(task, Task) and task.agent in self.roster.agents
         )
-        tree, default = self._tree(
-            [(task.agent, task.model) for task in known], Budget(), uuid4().hex
-        )
-        return Plan(tree, tasks, default, variables, raw=raw, background=background)
+        tree = self._tree([(task.agent, task.model) for task in known], Budget(), uuid4().hex, 0)
+        return Plan(tree, tasks, variables, raw=raw, background=background)
 
     def _tree(
-        self, starters: Iterable[tuple[str, str | None]], budget: Budget, owner: str
-    ) -> tuple[Tree, str]:
+        self, starters: Iterable[tuple[str, str | None]], budget: Budget, owner: str, trial: int
+    ) -> Tree:
         """A tree for agents that start on these models."""
         options, limits = self.options, self.options.limits
         toolbox = Toolbox(
             self.host, set(self.roster.files), limits, self._servers, options.mcp_servers
         )
-        kits, choice = (
-            Kits(self.roster.everyone, toolbox.find),
-            ModelChoice(options.models, self._connections),
-        )
-        tools = {
-            tool
-            for name, chosen in dict.fromkeys(starters)
-            for tool in self._prepare(
-                kits, choice, Brief(kits.agents[name], "", choice.default, chosen)
-            )
-        }
+        kits = Kits(self.roster.everyone, toolbox.find)
+        replays = options.replay != "off" or self.tape.has_recording
+        choice = ModelChoice(options.models, self._connections, replays=replays)
+        reached: dict[str, list[str]] = {}
+        for name, chosen in dict.fromkeys(starters):
+            reached |= self._prepare(kits, choice, Brief(kits.agents[name], "", INHERIT, chosen))
+        tools = {tool for names in reached.values() for tool in names}
         is_guarded = options.sandbox == "on" and not tools.isdisjoint(COMMAND_TOOLS)
         sandbox = working_bubblewrap() if is_guarded else None
         workspace = Workspace(self.workspace, self.workspace, self.store.path)
         asks = options.sandbox == "on" and not sandbox
         site = Site(
-            workspace, self.store, owner, sandbox, asks, options.approve, self.host.can_ask()
+            workspace, self.journal, owner, sandbox, asks, options.approve, self.host.can_ask()
         )
         slots = self._slots.setdefault(limits.concurrency, asyncio.Semaphore(limits.concurrency))
+        self.tape.begin(self.host.cell)
+        replay = Replay(self.tape, options.replay, self.host.cell, trial)
+        files = {name: file.name for name, file in self.roster.files.items() if name in reached}
+        agents = [(kits.agents[name], files.get(name)) for name in reached]
         return Tree(
-            site, kits, choice, limits, slots, budget, bridge.running_loop()
-        ), choice.default
+            site, kits, choice, limits, slots, budget, bridge.running_loop(), replay, agents
+        )
 
-    def _prepare(self, kits: Kits, choice: ModelChoice, first: Brief) -> set[str]:
-        """Make ready all that could run below `first`, and return the names of their tools.
+    def _prepare(self, kits: Kits, choice: ModelChoice, first: Brief) -> dict[str, list[str]]:
+        """Make ready all that could run below `first`, and return each one's tools.
 
         A fault in an agent that is named refuses the run. In any other, it fails only its task.
         """
         top = first.definition
         named = {agent.name for agent in kits.named_by(top)}
-        tools, unserved = set(), []
+        tools, unserved = {}, []
         for agent, names in kits.reach(top):
-            tools.update(names)
+            tools[agent.name] = names
             with suppress(*([] if agent.name in named else [UsageError])):
                 kits.tools_for(agent, names)
                 model = choice(
@@ -191,7 +208,7 @@ class Engine:
                 if agent.name in named and not model.priced and model.name not in self._unpriced:
                     self._unpriced.add(model.name)
                     self.host.warn(_unpriced(model.name))
-        if unserved:
+        if unserved and not self.tape.has_recording:
             self.host.warn(shorten(" ".join(unserved), 600))
         return tools
 

@@ -1,5 +1,6 @@
 """A book's options."""
 
+import os
 import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -12,15 +13,31 @@ from agentbook.core.limits import Limits
 from agentbook.models.choice import ModelOptions
 from agentbook.tools.mcp import ServerOptions
 
+_SECRET_NAME = re.compile(
+    r"(API_KEY|SECRET(_ACCESS)?_KEY|_TOKEN(_BEDROCK)?|_SECRET)$", re.IGNORECASE
+)
+
 
 class Options(Checked):
     models: ModelOptions
     limits: Limits
     workspace: str | Path
     store: str | Path | None
+    replay: Literal["off", "on", "strict"]
     sandbox: Literal["on", "off"]
     approve: Callable[..., Any] | None
     mcp_servers: Mapping[str, ServerOptions]
+
+    def secrets(self) -> list[str]:
+        """The keys that a run could meet, and that must not reach the store."""
+        client = self.models.client
+        named = [*os.environ.items(), *(vars(client).items() if client else ())]
+        headers = []
+        for server in self.mcp_servers.values():
+            named += server.env.items()
+            headers += [value.rpartition(" ")[2] for value in server.headers.values()]
+        keys = [value for name, value in named if _SECRET_NAME.search(name)]
+        return [key for key in keys + headers if isinstance(key, str)]
 
     @field_validator("limits", mode="before")
     @classmethod

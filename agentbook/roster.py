@@ -35,6 +35,13 @@ class Roster:
         if file:
             self.files[agent.name] = file
 
+    def restore(self, agent: AgentDefinition, file: str | None) -> None:
+        """An agent of a stored session, unless the name is taken. Its functions may come later."""
+        if agent.name not in self.agents:
+            self._defined[agent.name] = agent
+            if file:
+                self.files[agent.name] = Path(file)
+
     def load(self, path: Path) -> list[AgentDefinition]:
         """One bad file does not stop its folder."""
         if not path.is_dir():

@@ -14,12 +14,15 @@ from agentbook.core.artifacts import Artifact
 from agentbook.core.errors import RunError, UsageError
 from agentbook.core.events import Decided, Status
 from agentbook.core.findings import Finding
-from agentbook.core.records import RunRecord, TaskRecord, record_of
+from agentbook.core.logs import Log
+from agentbook.core.records import Recorder, RunRecord, TaskRecord, record_of
 from agentbook.core.schemas import to_json
 from agentbook.core.usage import Usage
-from agentbook.runtime import loop
+from agentbook.engine import Engine
+from agentbook.runtime import loop, recall, recovery
 from agentbook.runtime.job import Job
 from agentbook.runtime.tree import now
+from agentbook.runtime.turns import Legacy, Turn
 from agentbook.views import bundles, exports
 from agentbook.views.panels import Panel
 from agentbook.views.scenes import Scene
@@ -28,6 +31,10 @@ if TYPE_CHECKING:
     from networkx import DiGraph
 
     from agentbook.session import Session
+
+CUT_SHORT = (
+    "The store has no end of this run. If its kernel has died, `session.recover()` completes it."
+)
 
 
 class _Diagnoses(list[Diagnosis]):
@@ -39,15 +46,31 @@ class Run:
     """What `spawn` and `plan` return. While it goes, each attribute shows how things stand."""
 
     def __init__(
-        self, job: Job, session: "Session | None" = None, previous: "Run | None" = None
+        self, engine: Engine, source: Job | Log, session: "Session | None", previous: "Run | None"
     ) -> None:
+        """From a job that is yet to start, or from the log of one that will do no more."""
         self.session = session
         """The session that it is a turn of. A plan has none."""
-        self._job = job
+        self._host, self._journal = engine.host, engine.journal
         self._previous = previous
         self._turn: int = previous._turn + 1 if previous else 1
         self._ended = threading.Event()
         self._final: RunRecord | None = None
+        self._views = threading.local()
+        self._job = source if isinstance(source, Job) else None
+        before = previous._legacy if previous else None
+        self._legacy: Legacy = source.legacy if isinstance(source, Turn) else Legacy(before)
+        if isinstance(source, Job):
+            tree, earlier = source.tree, previous._log if previous else None
+            source = Log(tree.events, tree.site.owner, tree.agents, earlier, self._turn)
+        self._log: Log = source
+        self._events = source.events
+        if self._job is None:
+            self._events = recovery.closed(source.events, CUT_SHORT)
+            self._ended.set()
+            top, start = self._record.top, self._legacy.remembered
+            memory = recall.memory_of(top, start, self._journal.folder.worktrees)
+            self._legacy.settle(memory if top.responses else None)
 
     @property
     def status(self) -> Status:
@@ -170,29 +193,41 @@ class Run:
         if self._final:
             return self._final
         has_ended = self._ended.is_set()
-        # The loop thread only ever appends, so a copy of the list is a consistent moment.
-        record = record_of(self._job.tree.events[:])
+        record = record_of(self._events)
         for task in record.everyone:
-            task.changes = task.changed and changes_of(task.changed)
+            task.changes = task.changed and changes_of(task.changed, self._journal.folder.worktrees)
         self._final = record if has_ended else None
         return record
 
     def _start(self) -> Self:
+        assert self._job
+        self._journal.follow(self._log)
         loop.call_soon(self._job.start, self._finish)
         return self
 
     def _finish(self) -> None:
         # As a method, it keeps the run and its book alive for as long as the job runs.
-        self._ended.set()
+        self._journal.flushed().add_done_callback(lambda _: self._ended.set())
 
     def _stop(self) -> None:
-        loop.call_soon(self._job.stop, "cancelled", "The run was cancelled.")
+        if self._job:
+            loop.call_soon(self._job.stop, "cancelled", "The run was cancelled.")
 
     def _checked(self) -> Self:
+        self._warn_of_faults()
         top = self._record.top
         if top.status == "failed" and self.session:
             raise RunError(f"{top.agent} failed: {top.error}", self)
         return self
+
+    def _warn_of_faults(self) -> None:
+        for fault in self._journal.new_faults():
+            self._host.warn(fault)
+
+    @property
+    def _is_cut_short(self) -> bool:
+        """Whether the store has no end of it."""
+        return len(self._events) > len(self._log.events)
 
     def _chain(self) -> list["Run"]:
         """The turns that led up to this one, and this one."""
@@ -203,9 +238,15 @@ class Run:
 
     def _panel(self, title: str | None = None) -> Panel:
         place = f"{self.session.name}, turn {self._turn}" if self.session and not title else ""
-        record, earlier = self._record, [run._record for run in self._chain()[:-1]]
-        in_flight = self._job.tree.in_flight.copy()
-        return Panel(record, title or record.top.agent, place, now(), earlier, in_flight)
+        earlier = [run._record for run in self._chain()[:-1]]
+        if self._ended.is_set():
+            record = self._record
+        else:
+            # A view draws each frame before it asks for the next, so it can read on from there.
+            record = vars(self._views).setdefault("recorder", Recorder()).read(self._events)
+        in_flight = self._job.tree.in_flight.copy() if self._job else {}
+        moment = now() + self._job.tree.ahead if self._job else self._events[-1].at
+        return Panel(record, title or record.top.agent, place, moment, earlier, in_flight)
 
     def _scene(self) -> Scene:
         return Scene("run", [self._panel()])

@@ -1,28 +1,34 @@
 """A conversation with a top agent, and its forks."""
 
-from copy import copy, deepcopy
+from copy import deepcopy
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
+from agentbook.analysis.summary import summary_of
 from agentbook.changes import Changes
+from agentbook.core import events
 from agentbook.core.errors import UsageError
-from agentbook.core.messages import Json
-from agentbook.core.registry import Registry
-from agentbook.engine import Ask, Engine
+from agentbook.core.logs import Log
+from agentbook.core.messages import History, Json, reminder, text_block
+from agentbook.engine import Ask
 from agentbook.run import Run
 from agentbook.runtime.bridge import block_until
-from agentbook.runtime.turns import Turn
+from agentbook.runtime.tree import now
+from agentbook.runtime.turns import TOP
 from agentbook.views import bundles, exports, labels
 from agentbook.views.scenes import Line, Scene
+
+if TYPE_CHECKING:
+    from agentbook.sessions import Sessions
 
 
 class Session:
     """A chain of turns. A fork shares the chain so far, and nothing after."""
 
-    def __init__(self, sessions: "Sessions", name: str, agent: str) -> None:
+    def __init__(self, sessions: "Sessions", name: str, agent: str | None) -> None:
         self.name = name
         self._id = uuid4().hex
         self._sessions = sessions
@@ -31,6 +37,7 @@ class Session:
         self._head: Run | None = None
         self._origin: tuple[str, int] | None = None
         """For a fork, the session that it came from and the turns that it kept."""
+        self._parent: str | None = None
         self._forks: dict[str, Session] = {}
 
     @property
@@ -41,8 +48,7 @@ class Session:
     @property
     def messages(self) -> list[Json]:
         """A copy of the history of the turns that have ended, in the API's shape."""
-        turn = _turn_of(self._head)
-        return deepcopy(turn.remembered.history.messages()) if turn else []
+        return deepcopy(self._head._legacy.remembered.history.messages()) if self._head else []
 
     @property
     def changes(self) -> Changes | None:
@@ -52,36 +58,65 @@ class Session:
 
     def send(self, prompt: str, *, params: Any = None, background: bool = False) -> Run:
         """Add a turn. If the session is busy, it starts when the turn before it has ended."""
-        ask = Ask(self._agent, prompt, params, background=background)
+        ask = Ask(self._top, prompt, params, background=background)
         run = self._sessions.start(self._prepare(ask), background=background)
         return run if background else run.wait()
 
-    def fork(self, name: str, *, at: int | None = None, model: str | None = None) -> "Session":
-        """A new session with the first `at` turns, or all. It replaces any of that name."""
+    def fork(
+        self, name: str, *, at: int | None = None, model: str | None = None, compact: bool = False
+    ) -> "Session":
+        """A new session with the first `at` turns, or all. It replaces any of that name.
+
+        With `compact`, its model gets a summary and the findings in place of that history.
+        """
         if name == self.name:
             raise UsageError(f"A fork of {name!r} needs another name, such as {name + '-alt'!r}.")
         fork = self._branch(name, at=at, model=model)
         if fork._head:
             block_until(fork._head._ended)
-        turn = _turn_of(fork._head)
-        if (worktree := turn and turn.remembered.worktree) and worktree.exists:
+        if (worktree := fork._head and fork._head._legacy.remembered.worktree) and worktree.exists:
             # Now, since this session may go on writing before the fork's first turn.
             worktree.duplicate(replace(worktree.claim, owner=fork._id, description=f"Fork {name}"))
+        if compact and fork._head:
+            fork._head = fork._compacted(fork._head)
         self._sessions.add(fork)
+        self._sessions.save(fork, fork._head)
         self._forks[name] = fork
         return fork
+
+    def recover(self, *, background: bool = False) -> Run:
+        """Complete its last run, where a crash, an interrupt or a failure cut that short.
+
+        Subagents that had finished are not run again, and nor is any tool call.
+        """
+        run = self._sessions.recover(self, background=background)
+        return run if background else run.wait()
+
+    def rename(self, name: str) -> None:
+        self._sessions.rename(self, name)
+
+    def delete(self) -> None:
+        """Remove it from the book and the store. Its forks keep the turns that they share."""
+        self._sessions.delete(self)
 
     def save(self, path: str | Path) -> None:
         """Write the session, with its forks, as one `.html` page."""
         exports.save(self._scene(), Path(path))
 
     def __repr__(self) -> str:
-        return f"<Session {self.name!r}: {self._agent}, {labels.count(self._length, 'turn')}>"
+        turns = labels.count(self._length, "turn")
+        return f"<Session {self.name!r}: {self._agent or 'a plan'}, {turns}>"
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
         return bundles.of_session(
             self.name, self._origin, self._model, [run._record for run in self.runs]
         )
+
+    @property
+    def _top(self) -> str:
+        if self._agent is None:
+            raise UsageError("A plan has no conversation. Run it again, with --replay on.")
+        return self._agent
 
     @property
     def _length(self) -> int:
@@ -122,10 +157,10 @@ class Session:
     def _branch(self, name: str, *, at: int | None, model: str | None) -> "Session":
         if model:
             self._sessions.engine.options.models.full_name(model)
-        fork = Session(self._sessions, name, self._agent)
+        fork = Session(self._sessions, name, self._top)
         fork._head, fork._model = self._turn_number(at), model or self._model
         fork._agent = fork._head._record.top.agent if fork._head and at is not None else self._agent
-        fork._origin = (self.name, fork._length)
+        fork._origin, fork._parent = (self.name, fork._length), self._id
         return fork
 
     def _turn_number(self, at: int | None) -> Run | None:
@@ -135,22 +170,41 @@ class Session:
             raise UsageError(
                 f"at={at!r} is not a number of turns of {self.name!r}. Use 0 to {self._length}."
             )
-        return self.runs[at - 1] if at else None
+        run = self._head
+        while run and run._turn > at:
+            run = run._previous
+        return run
+
+    def _compacted(self, head: Run) -> Run:
+        """A turn in which no model speaks, and after which the history is one message."""
+        text, at = summary_of([run._record for run in self.runs]), now()
+        history = History().add("user", [text_block(reminder(text))])
+        worktree = head._legacy.remembered.worktree
+        log = [
+            events.Asked(TOP, at, TOP, None, self._top, "Compact the history."),
+            events.Briefed(
+                TOP, at, "", "", (), worktree=worktree.folder.name if worktree else None
+            ),
+            events.Started(TOP, at),
+            events.Responded(TOP, at, [], True, history),
+            events.Ended(TOP, at, events.Outcome("done", text, scripted=True)),
+        ]
+        stored = Log(log, self._id, head._log.agents, head._log, head._turn + 1)
+        return Run(self._sessions.engine, stored, self, head)
 
     def _prepare(self, ask: Ask) -> Run:
         """The next turn, checked but not started. The session is still as it was."""
         previous, ask = self._turn_number(ask.at), replace(ask, model=ask.model or self._model)
-        turn = self._sessions.engine.turn(
-            ask, _turn_of(previous), self._id, is_fork=bool(self._origin)
-        )
-        return Run(turn, self, previous)
+        engine, legacy = self._sessions.engine, previous._legacy if previous else None
+        turn = engine.turn(ask, legacy, self._id, is_fork=bool(self._origin))
+        return Run(engine, turn, self, previous)
 
     def _append(self, run: Run) -> None:
         if run._previous is not self._head:
             self._cut_off(run._turn - 1)
         self._head, self._agent = run, run._record.top.agent
 
-    def _cut_off(self, kept: int) -> None:
+    def _cut_off(self, kept: int, *, is_replaced: bool = False) -> None:
         for run in self.runs[kept:]:
             if run.session is self:
                 run._stop()
@@ -159,66 +213,9 @@ class Session:
             if kept + 1 == self._length
             else f"turns {kept + 1} to {self._length}"
         )
-        backup = self._sessions.set_aside(self)
+        backup = self._sessions.set_aside(self, is_replaced=is_replaced)
         files = " Changes to files are not undone." * any(run.changes for run in self.runs[kept:])
         self._sessions.engine.host.warn(
             f"This replaces {turns} of {self.name!r}. The session as it was is kept as {backup!r}."
             + files
         )
-
-
-class Sessions:
-    """A book's sessions, and the runs that it has started."""
-
-    def __init__(self, engine: Engine) -> None:
-        self.engine = engine
-        self.background: list[Run] = []
-        self._named: dict[str, Session] = {}
-        self._replaced: dict[str, Session] = {}
-        self._unnamed = 0
-        self.by_name = Registry(
-            "session",
-            "Start one with `%spawn AGENT --session NAME …`.",
-            self._named,
-            self._replaced,
-        )
-
-    def open(self, name: str | None, agent: str) -> Session:
-        """The session of that name, or a new one, which `start` lists."""
-        if name is not None and name in self.by_name:
-            return self.by_name[name]
-        while name is None or name in self._named:
-            self._unnamed += 1
-            name = f"{agent.replace(' ', '-')}-{self._unnamed}"
-        return Session(self, _checked(name), agent)
-
-    def start(self, run: Run, *, background: bool) -> Run:
-        if run.session:
-            run.session._append(run)
-        if background:
-            self.background.append(run)
-        return run._start()
-
-    def add(self, session: Session) -> None:
-        old = self._named.get(_checked(session.name))
-        if old is not None and old is not session and old._head and old._head.session is old:
-            old._cut_off(old._origin[1] if old._origin else 0)
-        self._named[session.name] = session
-
-    def set_aside(self, session: Session) -> str:
-        """Keep a session as it is now, under an unlisted name, in place of the last such copy."""
-        backup = copy(session)
-        backup._id = uuid4().hex
-        backup.name = f"{session.name}~"
-        self._replaced[backup.name] = backup
-        return backup.name
-
-
-def _checked(name: str) -> str:
-    if not isinstance(name, str) or not name.strip() or not name.isprintable():
-        raise UsageError(f"{name!r} cannot name a session. Use a word, such as 'base'.")
-    return name
-
-
-def _turn_of(run: Run | None) -> Turn | None:
-    return cast(Turn, run._job) if run else None

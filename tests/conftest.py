@@ -1,11 +1,8 @@
 import os
 import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
-from harness import Server, agent, git, use
+from harness import agent, git, stand_in, use
 from kernels import Kernel
 
 from agentbook import Book
@@ -52,11 +49,8 @@ def in_a_folder_of_its_own(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def server_process():
-    script = Path(__file__).with_name("messages_server.py")
-    command = [sys.executable, script, "--thinking", "--tokens", "1", "--lifetime", "1800"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        yield Server(process.stdout.readline().strip())
-        process.terminate()
+    with stand_in("--thinking", "--tokens", "1", "--lifetime", "1800") as server:
+        yield server
 
 
 @pytest.fixture

@@ -2,8 +2,9 @@
 
 import json
 import subprocess
+import sys
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
@@ -127,3 +128,33 @@ def until(condition, seconds=30):
         assert time.monotonic() < deadline, "the condition never came true"
         time.sleep(0.01)
     return value
+
+
+PRELUDE = """
+import sys, warnings
+from agentbook import *
+
+def lead(context):
+    yield [Task("worker", context.prompt) for _ in range(context.params)]
+
+def offline_book(**options):
+    book = Book(model="offline", pace=0, **options)
+    book.define(AgentDefinition(name="worker", description="x", prompt="x", tools=[]))
+    book.define(AgentDefinition(name="lead", description="x", steps=lead, tools=["Task"]))
+    return book
+"""
+
+
+def script(code):
+    """The command that runs `code` in a process of its own."""
+    return [sys.executable, "-c", PRELUDE + code]
+
+
+@contextmanager
+def stand_in(*options):
+    command = [sys.executable, Path(__file__).with_name("messages_server.py"), *options]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            yield Server(process.stdout.readline().strip())
+        finally:
+            process.terminate()

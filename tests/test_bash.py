@@ -52,7 +52,8 @@ def test_the_shared_git_is_read_only_and_the_store_is_not_there(repository):
     assert "An agent that is to commit needs `isolation: worktree`" in commit.error
     assert all("busy" in move.error for move in moves)
     assert search.error == "Exit code 1."
-    assert contents(repository) == before
+    after = contents(repository)
+    assert {name: after[name] for name in after if name in before or "kept" not in name} == before
 
 
 def test_a_rule_is_never_widened(offline, repository):

@@ -30,6 +30,13 @@ def seconds(task: TaskRecord, now: float) -> float:
 
 def spans_of(task: TaskRecord, sent: float | None = None) -> list[Span]:
     """What a task did, with no gaps. `sent` is when its request under way left the queue."""
+    if task.children or not task.spans or task.spans[0] != (len(task.log), sent):
+        task.spans = (len(task.log), sent), _spans(task, sent)
+    spans: list[Span] = task.spans[1]
+    return spans
+
+
+def _spans(task: TaskRecord, sent: float | None) -> list[Span]:
     marks = list(_marks(task))
     if sent and marks and sent >= marks[-1][0] and task.finished is None:
         marks.append((sent, "model"))

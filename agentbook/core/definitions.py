@@ -12,6 +12,8 @@ from agentbook.core.errors import UsageError
 from agentbook.core.grants import split_tools
 from agentbook.core.schemas import Schema
 
+INHERIT = "inherit"
+
 
 class AgentDefinition(Checked):
     """An agent: how a coordinator chooses it, what it is told, and what it may use.
@@ -28,7 +30,7 @@ class AgentDefinition(Checked):
     """None gives Read, Glob and Grep, and an empty list gives no tools."""
     disallowed_tools: list[str] = Field(default_factory=list)
     """Withheld from this agent and from every agent below it."""
-    model: str = "inherit"
+    model: str = INHERIT
     effort: Literal["low", "medium", "high", "xhigh", "max"] | None = None
     max_turns: PositiveInt | None = None
     timeout: PositiveFloat | None = None

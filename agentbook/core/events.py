@@ -1,11 +1,12 @@
 """A run is an append-only list of these. Everything shown about it is derived from them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from agentbook.core.artifacts import Artifact
 from agentbook.core.findings import Finding
-from agentbook.core.messages import Json
+from agentbook.core.messages import History, Json
+from agentbook.core.takes import Take
 from agentbook.core.usage import Usage
 
 Status = Literal["queued", "running", "done", "failed", "cancelled", "limited"]
@@ -44,6 +45,8 @@ class Asked(Event):
     inherits: tuple[str, ...] = ()
     inputs: tuple[str, ...] = ()
     """The keys of the tasks whose results are written into this one's prompt."""
+    call: Json = field(default_factory=dict)
+    """What it was asked for with, so that it can be started again."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +55,12 @@ class Briefed(Event):
     prompt: str
     tools: tuple[str, ...]
     isolated: bool = False
+    prefix: str = ""
+    """A digest of the system prompt and the tools, to which thinking blocks are bound."""
+    worktree: str | None = None
+    """The name of the one that its next task goes on in."""
+    model: str | None = None
+    """The one that was chosen for this task alone."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +76,7 @@ class Requested(Event):
     model: str
     usage: Usage
     cost: float | None
+    replayed: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,6 +89,24 @@ class Retrying(Event):
 class Responded(Event):
     content: list[Json]
     scripted: bool
+    history: History
+
+
+@dataclass(frozen=True, slots=True)
+class Told(Event):
+    """Its history has gained a prompt, or the results of its calls."""
+
+    history: History
+
+
+@dataclass(frozen=True, slots=True)
+class Taped(Event):
+    take: Take
+
+
+@dataclass(frozen=True, slots=True)
+class Stopping(Event):
+    """The run is being cut short. Recovery goes on from just before this."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,6 +148,7 @@ class Changed(Event):
     """The task's worktree holds changes, and is kept."""
 
     folder: str
+    """Its name in the store. Empty where the changes are a recording's."""
     files: tuple[str, ...]
     diff: str
     left_out: tuple[str, ...]

@@ -8,6 +8,7 @@ from agentbook.core.errors import UsageError
 
 DEFAULT_TOOLS = ("Read", "Glob", "Grep")
 DELEGATION_TOOLS = ("Task", "TaskOutput", "TaskStop", "spawn_agents")
+SPAWNING_TOOLS = ("Task", "spawn_agents")
 COMMAND_TOOLS = ("Bash", "Python")
 WRITING_TOOLS = ("Write", "Edit", *COMMAND_TOOLS)
 WEB_TOOLS = ("WebSearch", "WebFetch")

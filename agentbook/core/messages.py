@@ -1,5 +1,7 @@
 """Conversation history: an immutable chain, so that a fork is a pointer."""
 
+import hashlib
+import json
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import filterfalse
@@ -9,6 +11,7 @@ Json = dict[str, Any]
 """A message or a content block in the API's shape. Blocks of unknown type are kept whole."""
 
 THINKING = ("thinking", "redacted_thinking")
+_canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":"), default=str).encode
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -16,13 +19,18 @@ class History:
     last: Json | None = None
     earlier: "History | None" = field(default=None, repr=False)
     length: int = 0
+    id: str = ""
+    """A digest of all its messages. The store keeps each link once, and replay looks it up."""
 
     def add(self, role: Literal["user", "assistant"], blocks: Sequence[Json]) -> "History":
         """The history with one more message, less the blank parts that the API would reject."""
         kept = [block for block in blocks if block["type"] != "text" or block["text"].strip()]
         if all(block["type"] in THINKING for block in kept):
             return self
-        return History({"role": role, "content": kept}, self, self.length + 1)
+        return self.linked({"role": role, "content": kept})
+
+    def linked(self, item: Json) -> "History":
+        return History(item, self, self.length + 1, digest(self.id, item))
 
     def messages(self) -> list[Json]:
         found = []
@@ -43,6 +51,10 @@ class History:
 
     def without_thinking(self) -> "History":
         return self.without(lambda block: block["type"] in THINKING)
+
+
+def digest(*values: object) -> str:
+    return hashlib.sha256(_canonical(values).encode()).hexdigest()[:32]
 
 
 def text_block(text: str) -> Json:

@@ -7,6 +7,12 @@ from typing import Any, Protocol
 from agentbook.core.messages import Json
 from agentbook.core.usage import Usage
 
+WAYS_ON = (
+    "Go on in a compacted fork, which keeps the findings: `%fork SESSION NAME --compact`. "
+    "Or fork an earlier turn: `%fork SESSION NAME --at TURNS`."
+)
+"""For a session that has outgrown the model's context."""
+
 
 @dataclass(frozen=True, slots=True)
 class Request:
@@ -59,6 +65,10 @@ class Model(Protocol):
     def priced(self) -> bool: ...
 
     @property
+    def is_live(self) -> bool:
+        """Whether a language model is there to answer."""
+
+    @property
     def web_tools(self) -> tuple[str, ...]:
         """Those of WebSearch and WebFetch that its server runs."""
 
@@ -75,6 +85,10 @@ class Host(Protocol):
     def variables(self) -> Mapping[str, Any]: ...
 
     def warn(self, message: str) -> None: ...
+
+    @property
+    def cell(self) -> tuple[str, object] | None:
+        """The id of the cell that is running, and a token of this execution of it."""
 
     def can_ask(self) -> bool:
         """Whether somebody is there to answer `input()`."""

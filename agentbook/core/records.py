@@ -1,6 +1,6 @@
 """What a run's events add up to."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from graphlib import TopologicalSorter
 from itertools import groupby
@@ -12,6 +12,7 @@ from agentbook.core.artifacts import Artifact
 from agentbook.core.errors import shorten
 from agentbook.core.events import Status
 from agentbook.core.findings import Finding, findings_in
+from agentbook.core.messages import Json
 from agentbook.core.usage import Usage, total_cost
 
 
@@ -28,6 +29,7 @@ class TaskRecord:
     background: bool = False
     inherits: tuple[str, ...] = ()
     inputs: tuple[str, ...] = ()
+    call: Json = field(default_factory=dict)
     system: str = ""
     prompt: str = ""
     tools: tuple[str, ...] = ()
@@ -58,6 +60,8 @@ class TaskRecord:
     changes: Any = None
     """The `Changes` that act on what `changed` describes. The Run fills this in."""
     children: list["TaskRecord"] = field(default_factory=list)
+    spans: Any = None
+    """Its timeline, kept by whoever works that out, with the state that it holds for."""
 
     @property
     def usage(self) -> Usage:
@@ -77,6 +81,11 @@ class TaskRecord:
     @property
     def starts_blank(self) -> bool:
         return self.key == self.id and "history" not in self.inherits
+
+    @property
+    def replayed(self) -> bool:
+        """Whether every response came from the store or a recording, at no cost."""
+        return bool(self.requests) and all(request.replayed for request in self.requests)
 
     @property
     def has_steps(self) -> bool:
@@ -134,26 +143,38 @@ class RunRecord:
         return [found for _, found in sorted(first.values(), key=lambda pair: position[pair[0]])]
 
 
-def record_of(log: Iterable[events.Event]) -> RunRecord:
-    tasks: dict[str, TaskRecord] = {}
-    notes = []
-    is_plan = False
-    for event in log:
-        if isinstance(event, events.Asked):
-            tasks[event.task] = _new_task(event, tasks.get(event.parent or ""))
-            is_plan |= event.agent is None
-            continue
-        tasks[event.task].log.append(event)
-        if isinstance(event, events.Noted):
-            notes.append((tasks[event.task], event))
-        else:
-            _apply(event, tasks[event.task])
-    top, *rest = tasks.values()
-    if is_plan:
-        order = TopologicalSorter({task.key: task.inputs for task in top.children})
-        for task in (tasks[key] for key in order.static_order()):
-            task.asked_in = max((tasks[key].asked_in + 1 for key in task.inputs), default=0)
-    return RunRecord(top, rest, notes, is_plan)
+class Recorder:
+    """Reads a log as it grows. Each reading changes the records that the last one gave."""
+
+    def __init__(self) -> None:
+        self._tasks: dict[str, TaskRecord] = {}
+        self._notes: list[tuple[TaskRecord, events.Noted]] = []
+        self._read = 0
+
+    def read(self, log: Sequence[events.Event]) -> RunRecord:
+        # The loop thread only ever appends, so a slice is a consistent moment.
+        tasks, new = self._tasks, log[self._read :]
+        self._read += len(new)
+        for event in new:
+            if isinstance(event, events.Asked):
+                tasks[event.task] = _new_task(event, tasks.get(event.parent or ""))
+                continue
+            tasks[event.task].log.append(event)
+            if isinstance(event, events.Noted):
+                self._notes.append((tasks[event.task], event))
+            else:
+                _apply(event, tasks[event.task])
+        top, *rest = tasks.values()
+        is_plan = isinstance(log[0], events.Asked) and log[0].agent is None
+        if is_plan:
+            order = TopologicalSorter({task.key: task.inputs for task in top.children})
+            for task in (tasks[key] for key in order.static_order()):
+                task.asked_in = max((tasks[key].asked_in + 1 for key in task.inputs), default=0)
+        return RunRecord(top, rest, self._notes, is_plan)
+
+
+def record_of(log: Sequence[events.Event]) -> RunRecord:
+    return Recorder().read(log)
 
 
 def _new_task(event: events.Asked, parent: TaskRecord | None) -> TaskRecord:
@@ -167,6 +188,7 @@ def _new_task(event: events.Asked, parent: TaskRecord | None) -> TaskRecord:
         background=event.background,
         inherits=event.inherits,
         inputs=event.inputs,
+        call=event.call,
     )
     if parent:
         task.asked_in = len(parent.responses) - 1
@@ -180,7 +202,7 @@ def _apply(event: events.Event, task: TaskRecord) -> None:
             task.system, task.prompt, task.tools = event.system, event.prompt, event.tools
             task.isolated = event.isolated
         case events.Started():
-            task.status, task.started = "running", event.at
+            task.status, task.started = "running", task.started or event.at
         case events.Requested():
             task.requests.append(event)
             task.retrying = None

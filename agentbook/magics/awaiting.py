@@ -12,7 +12,7 @@ from IPython.core.interactiveshell import InteractiveShell
 
 from agentbook.runtime.bridge import running_loop
 
-WAITING_MAGICS = ("spawn", "fork", "tasks")
+WAITING_MAGICS = ("spawn", "fork", "tasks", "sessions")
 _AWAITED = "await get_ipython().magics_manager.registry['AgentbookMagics'].awaited"
 _CALLS = ("get_ipython().run_line_magic", "get_ipython().run_cell_magic")
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)

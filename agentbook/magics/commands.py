@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from functools import wraps
+from pathlib import Path
 from typing import Any, TypeVar
 
 from agentbook.book import Book
@@ -17,6 +18,7 @@ from agentbook.magics.options import parse, parse_whole
 from agentbook.run import Run
 from agentbook.runtime.kits import grants_of
 from agentbook.session import Session
+from agentbook.store.recordings import load_recording
 from agentbook.views import bundles, labels
 
 MOST_AGENTS_LISTED = 100
@@ -43,7 +45,9 @@ def configure(book: Book, line: str, variables: Mapping[str, Any]) -> None:
         for name, value in given.items()
     }
     given |= {"limits": _updated(old.limits, given), "models": _updated(old.models, given)}
+    takes = load_recording(Path(given["recording"]).expanduser()) if given.get("recording") else []
     book._engine.configure(_updated(old, given), given)
+    book._engine.tape.load(takes)
 
 
 def _updated(old: Settings, given: Mapping[str, Any]) -> Settings:
@@ -113,7 +117,9 @@ def find_subject(book: Book, name: str, variables: Mapping[str, Any]) -> Run | S
     if name in book.sessions:
         return book.sessions[name]
     names = [*book.sessions, *(key for key in ours if not key.startswith("_"))]
-    raise UsageError(unknown("run or session", name, names, "Name a variable or a session."))
+    raise UsageError(
+        unknown("run or session", name, names, "Open a stored one with `%sessions open NAME`.")
+    )
 
 
 def value_of(flag: str, text: str, variables: Mapping[str, Any]) -> Any:

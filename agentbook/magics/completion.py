@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Any
 
 from IPython.core.completer import (
@@ -11,11 +12,13 @@ from IPython.core.completer import (
     context_matcher,
 )
 
+from agentbook import archive
 from agentbook.book import Book
 from agentbook.comparison import Comparison
 from agentbook.core.errors import UsageError
 from agentbook.magics import flags
 from agentbook.magics.options import Option, parse
+from agentbook.magics.sessions import ACTIONS
 from agentbook.magics.tasks import ON_RUNS, ON_WORKTREES
 from agentbook.models.catalog import ALIASES, OFFLINE
 from agentbook.run import Run
@@ -23,7 +26,11 @@ from agentbook.toolbox import tool_names
 
 _MAGIC = re.compile(rf"\s*(?:[\w.]+\s*=\s*)?%%?({'|'.join(flags.OF_MAGIC)})\s(.*)")
 _FRAGMENT = re.compile(r"[\w~-]*$")
-_ACTIONS = {"agents": ["show", "load", "remove"], "tasks": [*ON_RUNS, *ON_WORKTREES]}
+_ACTIONS = {
+    "agents": ["show", "load", "remove"],
+    "tasks": [*ON_RUNS, *ON_WORKTREES],
+    "sessions": [*ACTIONS],
+}
 
 
 def matcher_for(book: Book) -> Callable[..., Any]:
@@ -66,6 +73,9 @@ def _in_line(book: Book, magic: str, before: str, fragment: str) -> Iterable[str
         magic == "agents" and words in (["show"], ["remove"])
     ):
         return book.agents
+    if magic == "sessions" and len(words) == 1:
+        with suppress(UsageError):
+            return dict.fromkeys(one.entry.name for one in archive.listing(book._sessions))
     if magic == "fork" and not words:
         return book.sessions
     if magic == "tasks" and words[0] in ON_WORKTREES:
@@ -117,5 +127,6 @@ def _values(book: Book, kind: str, before: str) -> Iterable[str]:
         "VARIABLES": [name for name in book._engine.host.variables() if not name.startswith("_")],
         "worktree": ["worktree"],
         "on|off": ["on", "off"],
+        "off|on|strict": ["off", "on", "strict"],
     }
     return choices.get(kind, [])

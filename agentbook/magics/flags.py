@@ -44,6 +44,8 @@ AGENTBOOK = [
     _MODEL,
     Option("workspace", "FOLDER", "The folder that file tools are confined to."),
     Option("store", "FOLDER", "The folder for what the book keeps. '' is none."),
+    Option("replay", "off|on|strict", "Answer requests from the store. strict refuses new ones."),
+    Option("recording", "FILE", "Play a recording: its requests need no key, and run no tool."),
     Option("approve", "FUNCTION", "Returns 'allow', 'refuse' or 'ask' for each call. '' is none."),
     Option("sandbox", "on|off", "off lets Bash and Python run with no sandbox and no approval."),
     Option("mcp-servers", "JSON", "By name, a command or a url: JSON, or a variable's name."),
@@ -86,7 +88,13 @@ SPAWN = [
     _AS,
     _RAW,
 ]
-FORK = [_AT, _MODEL, _AS, _RAW]
+FORK = [
+    _AT,
+    _MODEL,
+    Option("compact", None, "Replace the history with a summary and the findings."),
+    _AS,
+    _RAW,
+]
 PLAN_ENTRY = [_AGENT, _MODEL, _PARAMS, _ISOLATION]
 FORK_ENTRY = [_AGENT, _MODEL]
 
@@ -98,5 +106,6 @@ OF_MAGIC = {
     "fork": FORK,
     "dag": [],
     "tasks": [],
+    "sessions": [],
 }
 OF_ENTRY = {"spawn": PLAN_ENTRY, "fork": FORK_ENTRY}

@@ -89,7 +89,12 @@ def _plan(book: Book, parsed: Parsed, body: str, variables: Mapping[str, Any]) -
         for label, entry in parse_entries(body, flags.PLAN_ENTRY).items()
     }
     raw, background = (name in parsed.options for name in ("raw", "background"))
-    return Run(book._engine.plan(tasks, variables, raw=raw, background=background))
+    return Run(
+        book._engine,
+        book._engine.plan(tasks, variables, raw=raw, background=background),
+        None,
+        None,
+    )
 
 
 def fork(
@@ -105,6 +110,8 @@ def fork(
     base, options = book.sessions[parsed.words[0]], parsed.options
     if body is None:
         return Launch(_one_fork(book, notebook, base, parsed.words[1], options), options.get("as"))
+    if "compact" in options:
+        raise UsageError("--compact is for one fork. Make it with `%fork SESSION NAME --compact`.")
     branches = {
         label: Branch(
             _expand(entry.prompt, options, variables),
@@ -128,7 +135,7 @@ def _one_fork(
         and not notebook.made_elsewhere(old)
     ):
         at = min(old._origin[1], base._length)
-    session = base.fork(name, at=at, model=options.get("model"))
+    session = base.fork(name, at=at, model=options.get("model"), compact="compact" in options)
     notebook.claim(session)
     return session
 

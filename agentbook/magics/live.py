@@ -17,7 +17,7 @@ from agentbook.views.collector import collector_paused
 from agentbook.views.escaping import printable
 from agentbook.views.scenes import Scene
 
-FRAME_SECONDS = 0.1
+FRAME_SECONDS = 0.08
 
 
 Subject = Run | Comparison | Session

@@ -19,7 +19,6 @@ class Notebook(ScriptHost):
         self.shell = shell
         self.shown: list[object] = []
         """What this cell's magics have drawn already, and its last line must not draw again."""
-        self._cell: tuple[str, object] | None = None
         self._made_by: WeakKeyDictionary[Run | Session, tuple[str, object]] = WeakKeyDictionary()
         self._outermost: object = None
         self._live: list[WidgetOutput] = []
@@ -46,11 +45,11 @@ class Notebook(ScriptHost):
         # `%%capture` runs its body as a cell within the cell, with no id.
         if self._outermost is None:
             self._outermost = info
-            self._cell = (info.cell_id, object()) if info.cell_id else None
+            self.cell = (info.cell_id, object()) if info.cell_id else None
 
     def after_cell(self, result: Any) -> None:
         if result is None or result.info is self._outermost:
-            self._outermost = self._cell = None
+            self._outermost = self.cell = None
             self.shown.clear()
             # nbclient stops listening after the last cell, so a picture that is due goes out now.
             for output in [output for output in self._live if output.is_due]:
@@ -62,8 +61,8 @@ class Notebook(ScriptHost):
         return output
 
     def claim(self, made: Run | Session) -> None:
-        if self._cell:
-            self._made_by[made] = self._cell
+        if self.cell:
+            self._made_by[made] = self.cell
 
     def turns_to_keep(self, session: Session) -> int | None:
         """The turns before those that an earlier execution of this cell added, if it added any."""
@@ -72,8 +71,8 @@ class Notebook(ScriptHost):
 
     def made_elsewhere(self, session: Session) -> bool:
         maker = self._made_by.get(session)
-        return bool(maker and self._cell and not self._made_earlier(session))
+        return bool(maker and self.cell and not self._made_earlier(session))
 
     def _made_earlier(self, made: Run | Session) -> bool:
         maker = self._made_by.get(made)
-        return bool(maker and self._cell and maker[0] == self._cell[0] and maker != self._cell)
+        return bool(maker and self.cell and maker[0] == self.cell[0] and maker != self.cell)

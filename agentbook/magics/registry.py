@@ -23,7 +23,7 @@ from agentbook.book import Book
 from agentbook.comparison import Comparison
 from agentbook.core.errors import AgentbookError, UsageError, shorten
 from agentbook.core.registry import UnknownNameError
-from agentbook.magics import commands, flags, launches, tasks
+from agentbook.magics import commands, flags, launches, sessions, tasks
 from agentbook.magics.awaiting import caught_interrupts
 from agentbook.magics.live import Output, PlainOutput
 from agentbook.magics.notebook import Notebook
@@ -33,6 +33,12 @@ from agentbook.views import bundles
 from agentbook.views.escaping import printable
 
 Method = TypeVar("Method", bound=Callable[..., Any])
+_STARTERS = {
+    "spawn": launches.spawn,
+    "fork": launches.fork,
+    "tasks": tasks.tasks,
+    "sessions": sessions.sessions,
+}
 
 
 def _documented(method: Method) -> Method:
@@ -160,6 +166,20 @@ class AgentbookMagics(Magics):
 
     @line_magic
     @_documented
+    def sessions(self, line: str) -> object:
+        """Show the tree of stored sessions and forks, or act on one.
+
+        %sessions
+        %sessions WORD                  those whose name, agent or last prompt has the word
+        %sessions open SESSION          SESSION is a name, for the newest of that name, or an id
+        %sessions recover SESSION       completes a run that was cut short
+        %sessions rename SESSION NAME
+        %sessions delete SESSION
+        """
+        return self._blocking("sessions", line, None, None)
+
+    @line_magic
+    @_documented
     def dag(self, line: str) -> None:
         """Explore the last run, or a named run, comparison, or session with its forks.
 
@@ -181,7 +201,7 @@ class AgentbookMagics(Magics):
                 self.notebook.show(bundles.of_scene(subject._scene()))
 
     async def awaited(self, name: str, line: str, cell: str | None = None) -> object:
-        """What a top-level `%spawn`, `%fork` or `%tasks` is rewritten to."""
+        """What a top-level magic that may wait is rewritten to."""
         with (
             self._running(name, line, cell, None, is_awaited=True) as (result, runs),
             caught_interrupts() as interrupted,
@@ -213,8 +233,7 @@ class AgentbookMagics(Magics):
                 for module in ("networkx", "agentbook.views.explorer.widget"):
                     importlib.import_module(module)
             variables = ChainMap(dict(local or {}), self.notebook.shell.user_ns)
-            start = {"spawn": launches.spawn, "fork": launches.fork, "tasks": tasks.tasks}[name]
-            launch = start(self.book, self.notebook, line, cell, variables)
+            launch = _STARTERS[name](self.book, self.notebook, line, cell, variables)
             result = launch.result
             if launch.bind:
                 self.notebook.shell.user_ns[launch.bind] = result
@@ -235,6 +254,7 @@ class AgentbookMagics(Magics):
             finally:
                 if output and not launch.background:
                     output.finish()
+                result._runs[0]._warn_of_faults()
             if isinstance(result, Run) and not launch.background:
                 result._checked()
 

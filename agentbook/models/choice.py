@@ -2,13 +2,16 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from pydantic import NonNegativeFloat, field_validator
 
 from agentbook.core.checked import Checked
+from agentbook.core.definitions import INHERIT
 from agentbook.core.errors import UsageError, unknown
-from agentbook.core.protocols import Model
+from agentbook.core.grants import WEB_TOOLS
+from agentbook.core.protocols import Meter, Model, ModelError, Reply, Request
 from agentbook.models import catalog
 from agentbook.models.catalog import OFFLINE, Price
 from agentbook.models.connection import Connections, check_base_url, check_client, has_credentials
@@ -62,11 +65,25 @@ class ModelOptions(Checked):
         )
 
 
+@dataclass(frozen=True)
+class Unreachable:
+    """A model with no credentials, in a book that may be able to replay all that it asks."""
+
+    name: str
+    reason: str
+    priced: bool = True
+    is_live: bool = False
+    web_tools: tuple[str, ...] = WEB_TOOLS
+
+    async def respond(self, request: Request, meter: Meter) -> Reply:
+        raise ModelError(f"This request has not been recorded. {self.reason}")
+
+
 class ModelChoice:
     """The models of one run. Making one may import anthropic, so keep that off the loop thread."""
 
-    def __init__(self, options: ModelOptions, connections: Connections) -> None:
-        self._options = options
+    def __init__(self, options: ModelOptions, connections: Connections, *, replays: bool) -> None:
+        self._options, self._replays = options, replays
         self._connections = connections
         self._models: dict[str, Model] = {}
         self.default = options.default()
@@ -75,7 +92,7 @@ class ModelChoice:
 
     def __call__(self, name: str) -> Model:
         if name not in self._models:
-            chosen = self.default if self._serves_every_agent else name
+            chosen = self.default if self._serves_every_agent or name == INHERIT else name
             self._models[name] = self._make(self._options.full_name(chosen))
         return self._models[name]
 
@@ -92,7 +109,12 @@ class ModelChoice:
         if options.client:
             client = options.client.with_options(max_retries=0)
         else:
-            client = self._connections.client(options.base_url)
+            try:
+                client = self._connections.client(options.base_url)
+            except UsageError as error:
+                if self._replays:
+                    return Unreachable(name, str(error))
+                raise
         if isinstance(client, anthropic.AsyncAnthropicBedrock) and name.startswith("claude-"):
             name = BEDROCK_PREFIX + name
         prices = {

@@ -22,6 +22,7 @@ class Claude:
     name: str
     price: Price | None
     client: anthropic.AsyncAnthropic
+    is_live: bool = True
 
     @property
     def priced(self) -> bool:

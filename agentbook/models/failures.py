@@ -8,7 +8,7 @@ from email.utils import mktime_tz, parsedate_tz
 import anthropic
 
 from agentbook.core.errors import shorten
-from agentbook.core.protocols import ModelError, StaleThinkingError
+from agentbook.core.protocols import WAYS_ON, ModelError, StaleThinkingError
 
 PASSING_STATUSES = (408, 409, 429)
 # An error inside an open stream has the status 200, so only its type tells.
@@ -51,10 +51,7 @@ def _from_status(
             f"{server} does not serve {model!r} ({said}). Check the model and the base URL."
         )
     if status == 413 or "prompt is too long" in said or "context size" in said:
-        return ModelError(
-            f"The history is too long for {model} ({said}). Shorten the prompt, start a new "
-            "session, or fork an earlier turn: `%fork SESSION NAME --at TURNS`."
-        )
+        return ModelError(f"The history is too long for {model} ({said}). {WAYS_ON}")
     if (
         status == 400
         and "thinking" in said

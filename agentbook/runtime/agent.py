@@ -3,17 +3,18 @@
 import asyncio
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import takewhile
 from typing import Any
 
 from agentbook.core import events, web
 from agentbook.core.errors import shorten
 from agentbook.core.events import Outcome
-from agentbook.core.messages import Json, calls_in, reminder, text_block, text_of
+from agentbook.core.messages import Json, calls_in, digest, reminder, text_block, text_of
 from agentbook.core.protocols import ToolError
 from agentbook.core.results import Result
 from agentbook.core.schemas import MismatchError, Schema
+from agentbook.runtime import recovery
 from agentbook.runtime.approvals import permit
 from agentbook.runtime.briefs import Brief
 from agentbook.runtime.calls import serve
@@ -23,10 +24,11 @@ from agentbook.runtime.memory import Memory
 from agentbook.runtime.places import Place
 from agentbook.runtime.requests import next_response
 from agentbook.runtime.steps import run_steps
-from agentbook.runtime.tree import Tree, now
+from agentbook.runtime.tree import Tree
 from agentbook.tools.desk import Desk
 
 REPAIRS = 2
+_prefix = lru_cache(maxsize=256)(digest)
 
 
 class Agent(Job):
@@ -57,43 +59,40 @@ class Agent(Job):
         self.said = Outcome("running")
         """The newest text of its own."""
 
-        self.emit(
-            events.Asked(
-                key,
-                now(),
-                self.id,
-                parent.key if parent else None,
-                definition.name,
-                brief.description,
-                brief.background,
-                brief.inherits,
-                inputs,
-            )
-        )
+        self.last_request: events.Requested | None = None
+        self.is_played = False
+        """Whether its last response came from a recording, so that no call of it may run."""
+        if key not in tree.recovered:
+            above = parent.key if parent else None
+            traits = (brief.description, brief.background, brief.inherits, inputs, brief.call)
+            self.emit(events.Asked(key, self.now(), self.id, above, definition.name, *traits))
 
     async def work(self) -> Outcome:
+        past = recovery.restore(self)
         await self.place.enter()
         await self._settle_web_tools()
-        self.history = self.brief.memory.history_for((self.system, self.kit.specs))
+        self.history = self.brief.memory.history_for(self.prefix)
         message = "\n\n".join(filter(None, [self.brief.message, self.place.notice]))
-        self.emit(
-            events.Briefed(self.key, now(), self.system, message, self.kit.names, self.place.is_own)
-        )
-        self.tell(message)
-        if steps := self.brief.definition.steps:
+        self._announce(past.prompt if past else message)
+        if past:
+            await recovery.go_on(self, past)
+        elif steps := self.brief.definition.steps:
+            self.tell(message)
             await run_steps(self, steps)
         else:
+            self.tell(message)
             await self.converse()
         return replace(self.said, status="done", output=await self._typed_answer())
 
-    async def converse(self) -> None:
+    async def converse(self, *, is_done: bool = False) -> None:
         """Take steps until the model is done and has seen every background result."""
         while True:
-            while not await self.step():
-                pass
+            while not is_done:
+                is_done = await self.step()
             if not (news := await self.delegation.collect_remaining()):
                 return
             self.tell(news)
+            is_done = False
 
     async def step(self) -> bool:
         """One response, and the calls that it asks for. True when the model is done."""
@@ -104,10 +103,14 @@ class Agent(Job):
 
     def say(self, content: list[Json], *, scripted: bool) -> None:
         self.history = self.history.add("assistant", content)
-        self.has_responded = True
-        self.emit(events.Responded(self.key, now(), content, scripted))
+        self.is_played &= not scripted
+        self.emit(events.Responded(self.key, self.now(), content, scripted, self.history))
         for use in web.uses_in(content, self.history):
-            self.emit(events.Called(self.key, now(), now(), *use))
+            self.emit(events.Called(self.key, self.now(), self.now(), *use))
+        self.take_as_said(content, scripted=scripted)
+
+    def take_as_said(self, content: list[Json], *, scripted: bool) -> None:
+        self.has_responded = True
         text, cited = web.cited_text(content, self.history)
         if self.brief.definition.output_schema is not None:
             # Neither a URL written in, nor what it said before a search, belongs in its JSON.
@@ -115,8 +118,10 @@ class Agent(Job):
         if text:
             self.said = Outcome("running", text, scripted=scripted, cited=self.said.cited + cited)
 
-    def tell(self, text: str) -> None:
-        self.history = self.history.add("user", [text_block(text)])
+    def tell(self, told: str | list[Json]) -> None:
+        blocks = [text_block(told)] if isinstance(told, str) else told
+        self.history = self.history.add("user", blocks)
+        self.emit(events.Told(self.key, self.now(), self.history))
 
     def count_turn(self) -> None:
         own = self.brief.definition.max_turns
@@ -127,10 +132,8 @@ class Agent(Job):
             raise Halt("limited", reason if own else self.tree.limits.reached("max_turns"))
         self.turns += 1
 
-    def spawn(self, brief: Brief, key: str, id: str, inputs: tuple[str, ...]) -> "Agent":
-        child = Agent(self.tree, brief, key, self, id=id, inputs=inputs)
-        child.start()
-        return child
+    def new_child(self, brief: Brief, key: str, id: str, inputs: tuple[str, ...]) -> "Agent":
+        return Agent(self.tree, brief, key, self, id=id, inputs=inputs)
 
     def partial(self) -> Outcome:
         return self.said
@@ -145,6 +148,10 @@ class Agent(Job):
         return Desk(self.brief.definition.name, self.place.workspace, self.tree.site.sandbox)
 
     @property
+    def prefix(self) -> str:
+        return _prefix(self.system, self.kit.digest)
+
+    @property
     def result(self) -> Result:
         name = self.brief.definition.name
         return Result.of(self.outcome, id=self.id, agent=name, remark=self.place.remark)
@@ -152,13 +159,18 @@ class Agent(Job):
     @property
     def memory(self) -> Memory:
         if self.history is self.brief.memory.history:
-            return self.brief.memory
+            return replace(self.brief.memory, subagents=self.delegation.subagents())
         return Memory(
             self.history,
-            (self.system, self.kit.specs),
+            self.prefix,
             self.delegation.subagents(),
             self.place.remembered,
         )
+
+    def _announce(self, message: str) -> None:
+        given = (self.system, message, self.kit.names, self.place.is_own, self.prefix)
+        worktree = self.place.remembered.folder.name if self.place.remembered else None
+        self.emit(events.Briefed(self.key, self.now(), *given, worktree, self.brief.chosen_model))
 
     async def _settle_web_tools(self) -> None:
         """The server runs these, so the only time to approve them is before they are offered."""

@@ -14,7 +14,6 @@ from agentbook.core.grants import COMMAND_TOOLS
 from agentbook.core.messages import Json
 from agentbook.core.protocols import ToolError
 from agentbook.runtime import bridge, questions
-from agentbook.runtime.tree import now
 
 if TYPE_CHECKING:
     from agentbook.runtime.agent import Agent
@@ -43,7 +42,9 @@ async def permit(agent: "Agent", name: str, given: Json) -> None:
         return
 
     def decide(allowed: bool, by: events.Decider, why: str, question: int | None = None) -> None:
-        agent.emit(events.Decided(agent.key, now(), call.agent, name, given, allowed, by, question))
+        agent.emit(
+            events.Decided(agent.key, agent.now(), call.agent, name, given, allowed, by, question)
+        )
         if not allowed:
             agent.note("refusal", problem := f"{name} was refused{why}")
             raise ToolError(problem)
@@ -84,7 +85,7 @@ async def _verdict(agent: "Agent", call: Call) -> str:
 
 async def _answer(agent: "Agent", question: questions.Question) -> bool:
     questions.waiting[question.number] = question
-    agent.emit(events.Questioned(agent.key, now(), question.number, question.text))
+    agent.emit(events.Questioned(agent.key, agent.now(), question.number, question.text))
     try:
         return await asyncio.wrap_future(question.allowed)
     finally:

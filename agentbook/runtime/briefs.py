@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from agentbook.core.definitions import AgentDefinition
+from agentbook.core.definitions import INHERIT, AgentDefinition
 from agentbook.core.errors import UsageError
 from agentbook.core.grants import Grant
-from agentbook.core.messages import reminder
+from agentbook.core.messages import Json, reminder
 from agentbook.core.results import Result, report
 from agentbook.core.schemas import MismatchError, Schema, to_json
 from agentbook.runtime.memory import Memory
@@ -22,8 +22,8 @@ TAKE_OVER = reminder(
 class Brief:
     definition: AgentDefinition
     prompt: str
-    model: str
-    """The model of the agent above, or the book's, which `inherit` stands for."""
+    model: str = INHERIT
+    """The model of the agent above. At the top, `inherit` stands for the book's."""
     chosen_model: str | None = None
     """A choice made for this task alone, which wins over the definition's."""
     description: str = ""
@@ -37,11 +37,13 @@ class Brief:
     apart: bool = False
     """Whether it starts a fork's turn or a background run, which must not write shared files."""
     isolation: str | None = None
+    call: Json = field(default_factory=dict)
+    """The Task call or the turn's arguments that it was made from."""
 
     @property
     def model_name(self) -> str:
         wanted = self.chosen_model or self.definition.model
-        return self.model if wanted.lower() in ("inherit", "") else wanted
+        return self.model if wanted.lower() in (INHERIT, "") else wanted
 
     @property
     def inherits(self) -> tuple[str, ...]:

@@ -11,6 +11,7 @@ from agentbook.core.errors import UsageError, shorten, unknown
 from agentbook.core.inputs import parse_input
 from agentbook.core.messages import History, Json, text_block, text_of
 from agentbook.core.protocols import ToolError
+from agentbook.core.records import TaskRecord
 from agentbook.core.results import Result, report
 from agentbook.runtime.briefs import Brief, checked_params
 from agentbook.runtime.delegation_tools import (
@@ -21,7 +22,7 @@ from agentbook.runtime.delegation_tools import (
 )
 from agentbook.runtime.memory import Memory, Subagent
 from agentbook.runtime.served import Served, failure
-from agentbook.runtime.tree import agent_id, now
+from agentbook.runtime.tree import agent_id
 
 if TYPE_CHECKING:
     from agentbook.runtime.agent import Agent
@@ -37,10 +38,21 @@ class Delegation:
         self._children: dict[str, Agent] = {}
         """By id, the newest task of each subagent in this run."""
         self._uncollected: dict[str, Agent] = {}
+        self._revived: dict[str, Agent] = {}
 
-    async def serve(self, tool: str, given: Json, index: int) -> Served:
+    def revive(self, past: TaskRecord) -> "Agent":
+        """A child from before a crash, not yet started."""
+        brief = self._brief(parse_input(TaskInput, past.call), past.call)
+        child = self._agent.new_child(brief, past.key, past.id, past.inputs)
+        self._children[child.id] = self._revived[child.key] = child
+        if past.background and past.collected_in is None:
+            self._uncollected[child.key] = child
+        return child
+
+    async def serve(self, tool: str, given: Json, index: int, *, is_due: bool = False) -> Served:
+        """`is_due` makes a poll wait for the end, as it is known to have seen that."""
         if tool == "TaskOutput":
-            return await self._output(parse_input(TaskOutputInput, given))
+            return await self._output(parse_input(TaskOutputInput, given), is_due)
         if tool == "TaskStop":
             return await self._stop(parse_input(TaskStopInput, given).task_id)
         if tool == "Task":
@@ -64,11 +76,9 @@ class Delegation:
 
     async def collect_remaining(self) -> str:
         """Wait for the background tasks whose results nobody asked for, and report them."""
-        reports = []
-        for child in list(self._uncollected.values()):
-            await child.ended.wait()
-            reports.append(report(self._collect(child)))
-        if not reports:
+        for child in (children := list(self._uncollected.values())):
+            await self._agent.join(child)
+        if not (reports := [report(self._collect(child)) for child in children]):
             return ""
         lead = (
             "These background tasks have ended. Give your whole answer again, with their results."
@@ -81,7 +91,7 @@ class Delegation:
 
     async def _task(self, given: Json, *position: int) -> Served:
         try:
-            child = self._start(parse_input(TaskInput, given), position)
+            child = self._start(given, position)
         except (ToolError, UsageError) as error:
             self._agent.note("limit" if isinstance(error, LimitError) else "refusal", str(error))
             return failure(str(error))
@@ -89,24 +99,27 @@ class Delegation:
             self._uncollected[child.key] = child
             receipt = Result.of(events.Outcome("running"), id=child.id, agent=child.result.agent)
             return Served.of(receipt)
-        await child.ended.wait()
+        await self._agent.join(child)
         return Served.of(self._collect(child))
 
-    def _start(self, task: TaskInput, position: tuple[int, ...]) -> "Agent":
-        parent, tree = self._agent, self._agent.tree
-        brief = self._brief(task)
+    def _start(self, given: Json, position: tuple[int, ...]) -> "Agent":
+        parent, tree, task = self._agent, self._agent.tree, parse_input(TaskInput, given)
+        key = agent_id(parent.id, parent.history.length, *position)
+        if key in self._revived:
+            return self._revived[key]
+        brief = self._brief(task, given)
         if parent.depth >= tree.limits.depth:
             raise LimitError(tree.limits.reached("depth"))
         if tree.subagents >= tree.limits.agents:
             raise LimitError(tree.limits.reached("agents"))
-        key = agent_id(parent.id, parent.history.length, *position)
         inputs = tuple(self._children[id].key for id in task.attach if id in self._children)
-        child = parent.spawn(brief, key, task.resume or key, inputs)
+        child = parent.new_child(brief, key, task.resume or key, inputs)
+        child.start()
         self._children[child.id] = child
         tree.subagents += 1
         return child
 
-    def _brief(self, task: TaskInput) -> Brief:
+    def _brief(self, task: TaskInput, call: Json) -> Brief:
         parent = self._agent
         earlier = self._ended(task.resume) if task.resume else None
         definition = self._definition(task.subagent_type, earlier)
@@ -129,6 +142,7 @@ class Delegation:
             parent_prompt=parent.brief.instructions,
             takes_over=takes_over,
             isolation=task.isolation,
+            call=call,
             background=definition.background
             if task.run_in_background is None
             else task.run_in_background,
@@ -154,16 +168,18 @@ class Delegation:
             )
         raise ToolError(unknown("agent", name, delegates))
 
-    async def _output(self, asked: TaskOutputInput) -> Served:
+    async def _output(self, asked: TaskOutputInput, is_due: bool) -> Served:
         if not (child := self._children.get(asked.task_id)):
             return Served.of(self._subagent(asked.task_id).result)
-        if asked.block:
+        if is_due or asked.block:
             with suppress(TimeoutError):
-                await asyncio.wait_for(child.ended.wait(), asked.timeout / 1000)
+                await asyncio.wait_for(child.ended.wait(), None if is_due else asked.timeout / 1000)
+        self._agent.catch_up(child.finished)
         return Served.of(self._collect(child) if child.ended.is_set() else child.result)
 
     async def _stop(self, id: str) -> Served:
         if child := self._children.get(id):
+            child.is_dismissed = True
             child.stop("cancelled", "Stopped with TaskStop.")
             await child.ended.wait()
         result = self._collect(child) if child else self._subagent(id).result
@@ -171,7 +187,7 @@ class Delegation:
 
     def _collect(self, child: "Agent") -> Result:
         if self._uncollected.pop(child.key, None) or not child.brief.background:
-            child.emit(events.Collected(child.key, now()))
+            child.emit(events.Collected(child.key, self._agent.now()))
         return child.result
 
     def _subagent(self, id: str) -> Subagent:

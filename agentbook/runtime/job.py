@@ -25,6 +25,11 @@ class Job(ABC):
     def __init__(self, tree: Tree, key: str, parent: "Job | None") -> None:
         self.tree = tree
         self.key = key
+        self.parent = parent
+        self.is_dismissed = False
+        """Whether its parent has stopped it with TaskStop."""
+        self.finished = 0.0
+        self._ahead: float = parent._ahead if parent else 0.0
         self.depth: int = parent.depth + 1 if parent else 0
         self.outcome = Outcome("queued")
         self.ended = asyncio.Event()
@@ -45,12 +50,25 @@ class Job(ABC):
     async def clear_up(self) -> None:  # noqa: B027 (most jobs leave nothing)
         """Called once the work and all of its children have ended, however they ended."""
 
+    def now(self) -> float:
+        """Its own clock. What is replayed takes no time, and puts this ahead instead."""
+        return now() + self._ahead
+
+    def catch_up(self, moment: float) -> None:
+        self._ahead = max(self._ahead, moment - now())
+        self.tree.ahead = max(self.tree.ahead, self._ahead)
+
+    async def join(self, other: "Job") -> None:
+        await other.ended.wait()
+        self.catch_up(other.finished)
+
     def start(self, then: Callable[[], None] | None = None) -> None:
         loop.start(self._live(then))
 
     def stop(self, status: Status, reason: str) -> None:
         if self._halt is None:
             self._halt = Halt(status, reason)
+            self._mark_stop()
             if self._working:
                 self._working.cancel()
 
@@ -58,13 +76,13 @@ class Job(ABC):
         self.tree.events.append(event)
 
     def note(self, kind: events.NoteKind, text: str) -> None:
-        self.emit(events.Noted(self.key, now(), kind, text))
+        self.emit(events.Noted(self.key, self.now(), kind, text))
 
     def leave_queue(self, timeout: float | None = None) -> None:
         if self.outcome.status != "queued":
             return
         self.outcome = Outcome("running")
-        self.emit(events.Started(self.key, now()))
+        self.emit(events.Started(self.key, self.now()))
         if timeout:
             reason = f"The timeout of {timeout:g} s was reached. Raise the agent's `timeout`."
             self._timer = asyncio.get_running_loop().call_later(
@@ -75,10 +93,12 @@ class Job(ABC):
         outcome = await self._attempt()
         if self._timer:
             self._timer.cancel()
+        if outcome.status != "done" and self._halt is None:
+            self._mark_stop()
         for child in self._children:
             child.stop("cancelled", "Cancelled, because the agent above it stopped.")
         for child in self._children:
-            await child.ended.wait()
+            await self.join(child)
         self._children.clear()
         try:
             await self.clear_up()
@@ -86,11 +106,15 @@ class Job(ABC):
             self.note("warning", f"Clearing up failed: {error}")
         if outcome.status == "limited":
             self.note("limit", outcome.error or "")
-        self.outcome = outcome
-        self.emit(events.Ended(self.key, now(), outcome))
+        self.outcome, self.finished = outcome, self.now()
+        self.emit(events.Ended(self.key, self.finished, outcome))
         self.ended.set()
         if then:
             then()
+
+    def _mark_stop(self) -> None:
+        if self.parent is None and not self.ended.is_set():
+            self.emit(events.Stopping(self.key, self.now()))
 
     async def _attempt(self) -> Outcome:
         # A task cancelled before its first step never runs, so stop() cancels only from here on.

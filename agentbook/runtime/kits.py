@@ -15,7 +15,7 @@ from agentbook.core.grants import (
     Grant,
     parse_grant,
 )
-from agentbook.core.messages import Json
+from agentbook.core.messages import Json, digest
 from agentbook.runtime.delegation_tools import delegation_specs, menu_line
 from agentbook.tools.tool import Tool
 
@@ -31,6 +31,8 @@ class Kit:
     web: Mapping[str, Json]
     denied: Denied
     """What is withheld from this agent and from the whole tree below it."""
+    outline: str
+    """Its tools and agents as the definitions have them, whatever the model or our wording."""
     delegates: Mapping[str, AgentDefinition] = field(default_factory=dict)
     delegation: list[Json] = field(default_factory=list)
 
@@ -41,6 +43,10 @@ class Kit:
     @cached_property
     def names(self) -> tuple[str, ...]:
         return (*(spec["name"] for spec in self.delegation), *self.tools, *self.web)
+
+    @cached_property
+    def digest(self) -> str:
+        return digest(self.specs)
 
     def with_web(self, names: Collection[str]) -> "Kit":
         kept = {name: spec for name, spec in self.web.items() if name in names}
@@ -106,13 +112,15 @@ class Kits:
         }
         on_web = {name: _web_spec(_merged(agent, name)) for name in names if name in WEB_TOOLS}
         if "Task" not in names:
-            return Kit(tools, on_web, denied)
+            return Kit(tools, on_web, denied, ", ".join(names))
         delegates = self._delegates(agent, denied)
         menu = [
             menu_line(other, _allowed(other, denied | _denials(other)), is_caller=other is agent)
             for other in delegates.values()
         ]
-        return Kit(tools, on_web, denied, delegates, delegation_specs(names, menu))
+        described = (f"{other.name}: {other.description}" for other in delegates.values())
+        outline = "\n".join([", ".join(names), *described])
+        return Kit(tools, on_web, denied, outline, delegates, delegation_specs(names, menu))
 
     def _delegates(self, agent: AgentDefinition, denied: Denied) -> dict[str, AgentDefinition]:
         whom = _whom(agent)

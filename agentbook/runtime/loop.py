@@ -8,6 +8,8 @@ from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any
 
+from agentbook.store import journal
+
 EXIT_SECONDS = 2.0
 
 _lock = threading.Lock()
@@ -52,6 +54,8 @@ def close_with(owner: object, close: Callable[[], Coroutine[Any, Any, None]]) ->
 
 
 def _shut_down(loop: asyncio.AbstractEventLoop) -> None:
+    journal.close_all()
+
     async def wind_down() -> None:
         for task in _tasks:
             task.cancel()

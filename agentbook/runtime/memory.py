@@ -3,25 +3,23 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from agentbook.core.messages import History, Json
+from agentbook.core.messages import History
 from agentbook.core.results import Result
 from agentbook.core.web import without_open_uses
 from agentbook.workspaces.worktree import Worktree
-
-Prefix = tuple[str, list[Json]]
-"""The system prompt and the tools, to which the history's thinking blocks are bound."""
 
 
 @dataclass(frozen=True, slots=True)
 class Memory:
     history: History = field(default_factory=History)
-    prefix: Prefix | None = None
+    prefix: str | None = None
+    """A digest of the system prompt and the tools, to which its thinking blocks are bound."""
     subagents: Mapping[str, "Subagent"] = field(default_factory=dict)
     """Its own children by id. No agent can name a sibling or a stranger."""
     worktree: Worktree | None = None
     """Where the files are that its history speaks of."""
 
-    def history_for(self, prefix: Prefix) -> History:
+    def history_for(self, prefix: str) -> History:
         history = without_open_uses(self.history)
         return history if prefix == self.prefix else history.without_thinking()
 

@@ -9,7 +9,7 @@ from agentbook.core import events
 from agentbook.core.errors import UsageError, shorten
 from agentbook.core.messages import reminder
 from agentbook.runtime.bridge import in_thread
-from agentbook.runtime.tree import now
+from agentbook.runtime.replay import cue_for
 from agentbook.tools.workspace import Workspace
 from agentbook.workspaces.worktree import Claim, Worktree, in_use
 
@@ -76,24 +76,20 @@ class Place:
             left_out = await in_thread(worktree.left_out)
             if not (files or left_out):
                 await in_thread(worktree.remove)
-                return
         finally:
             in_use[worktree.folder] -= 1
-        agent = self._agent
-        agent.emit(
-            events.Changed(
-                agent.key,
-                now(),
-                str(worktree.folder),
-                tuple(files),
-                diff[:LONGEST_DIFF],
-                tuple(left_out),
-            )
-        )
-        self.remark = (
-            f"[It changed {shorten(', '.join(files or left_out), 500)} in its own worktree, for the "
-            "user to apply. Your files do not have those changes.]"
-        )
+        agent, folder = self._agent, worktree.folder.name
+        cue = await cue_for(agent, "changes", stored=False, recorded=not (files or left_out))
+        if cue.is_found:
+            value = cue.play(agent.now())
+            folder, files, diff, left_out = "", value["files"], value["diff"], value["left_out"]
+        elif files or left_out:
+            cue.keep({"files": files, "diff": diff[:LONGEST_DIFF], "left_out": left_out}, 0)
+        else:
+            return
+        kept = (folder, tuple(files), diff[:LONGEST_DIFF], tuple(left_out))
+        agent.emit(changed := events.Changed(agent.key, agent.now(), *kept))
+        self.remark = remark_on(changed)
 
     def _needs_own(self, earlier: Worktree | None) -> bool:
         brief, tree = self._agent.brief, self._agent.tree
@@ -115,3 +111,12 @@ class Place:
             worktree = Worktree.create(home, site.workspace.root, self.worktree, branch, claim)
         in_use[worktree.folder] += 1
         return worktree
+
+
+def remark_on(changed: events.Changed | None) -> str:
+    if changed is None:
+        return ""
+    return (
+        f"[It changed {shorten(', '.join(changed.files or changed.left_out), 500)} in its own "
+        "worktree, for the user to apply. Your files do not have those changes.]"
+    )

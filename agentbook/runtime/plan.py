@@ -7,12 +7,13 @@ from typing import Any
 
 from agentbook.core import events, templates
 from agentbook.core.actions import Task
+from agentbook.core.definitions import INHERIT
 from agentbook.core.errors import UsageError, unknown
 from agentbook.core.events import Outcome
 from agentbook.runtime.agent import Agent
 from agentbook.runtime.briefs import Brief, checked_params
 from agentbook.runtime.job import Halt, Job
-from agentbook.runtime.tree import Tree, agent_id, now
+from agentbook.runtime.tree import Tree, agent_id
 
 
 class Plan(Job):
@@ -20,7 +21,6 @@ class Plan(Job):
         self,
         tree: Tree,
         tasks: Mapping[str, Task],
-        model: str,
         variables: Mapping[str, Any] | None,
         *,
         raw: bool,
@@ -39,9 +39,9 @@ class Plan(Job):
             for reference in templates.references(task.prompt)
             if reference.partition(".")[0] not in tasks
         }
-        self.emit(events.Asked(self.key, now(), self.key, None, None, ""))
+        self.emit(events.Asked(self.key, self.now(), self.key, None, None, ""))
         self._agents = {
-            label: self._prepare(label, task, model, background) for label, task in tasks.items()
+            label: self._prepare(label, task, background) for label, task in tasks.items()
         }
         tree.subagents = len(tasks)
 
@@ -74,11 +74,11 @@ class Plan(Job):
         texts = (outcome.text for outcome in last.values() if outcome.text)
         return Outcome("done", "\n\n".join(texts), outputs or None)
 
-    async def prompt_for(self, label: str, template: str) -> str:
+    async def prompt_for(self, agent: Agent) -> str:
         """The task's prompt, as soon as its own inputs are ready."""
-        results = {}
+        results, label, template = {}, agent.brief.description, agent.brief.prompt
         for needed in self._needs[label]:
-            await self._agents[needed].ended.wait()
+            await agent.join(self._agents[needed])
             results[needed] = self._agents[needed].result
             if (status := results[needed].status) != "done":
                 raise Halt("cancelled", f"Skipped, because @{needed} ended as {status}.")
@@ -91,7 +91,7 @@ class Plan(Job):
             ),
         )
 
-    def _prepare(self, label: str, task: Task, model: str, background: bool) -> Agent:
+    def _prepare(self, label: str, task: Task, background: bool) -> Agent:
         agents = self.tree.kits.agents
         if task.agent not in agents:
             raise UsageError(
@@ -109,7 +109,7 @@ class Plan(Job):
         brief = Brief(
             definition,
             task.prompt,
-            model,
+            INHERIT,
             task.model,
             label,
             checked_params(definition, task.params),
@@ -128,7 +128,7 @@ class _PlannedAgent(Agent):
         self._plan = plan
 
     async def work(self) -> Outcome:
-        prompt = await self._plan.prompt_for(self.brief.description, self.brief.prompt)
+        prompt = await self._plan.prompt_for(self)
         self.brief = replace(self.brief, prompt=prompt)
         return await super().work()
 

@@ -2,13 +2,18 @@
 
 import asyncio
 import random
+from dataclasses import asdict
+from functools import partial
 from typing import TYPE_CHECKING
 
 from agentbook.core import events
 from agentbook.core.messages import Json, calls_in, reminder, text_of
-from agentbook.core.protocols import Meter, ModelError, Reply, Request, StaleThinkingError
-from agentbook.runtime.job import Halt
-from agentbook.runtime.tree import now
+from agentbook.core.protocols import WAYS_ON, Meter, ModelError, Reply, Request, StaleThinkingError
+from agentbook.core.usage import Usage
+from agentbook.runtime.bridge import in_thread
+from agentbook.runtime.differences import difference
+from agentbook.runtime.job import Halt, Job
+from agentbook.runtime.replay import Cue, cue_for
 
 if TYPE_CHECKING:
     from agentbook.runtime.agent import Agent
@@ -18,13 +23,13 @@ RAISED_MAX_TOKENS = 64_000
 FIRST_BACKOFF = 0.25
 LONGEST_BACKOFF = 8.0
 LONGEST_WAIT = 60.0
+DISMISSAL_SECONDS = 1.0
 
 ENDINGS = ("end_turn", "stop_sequence", "tool_use")
 PAUSES = ("pause_turn", "compaction")
 TRUNCATIONS = {
     "max_tokens": "The answer was cut at the model's max_tokens. Ask for less at a time.",
-    "model_context_window_exceeded": "The answer was cut at the model's context window. "
-    "Start a new session, or fork an earlier turn: `%fork SESSION NAME --at TURNS`.",
+    "model_context_window_exceeded": "The answer was cut at the model's context window. " + WAYS_ON,
 }
 
 
@@ -36,7 +41,7 @@ async def next_response(agent: "Agent") -> tuple[list[Json], bool]:
     may_nudge = True
     while True:
         agent.count_turn()
-        reply = await _whole_reply(agent)
+        reply = await _taped_reply(agent)
         _check(reply, agent.model.name)
         # Calls under any other stop reason may be cut short: they are neither run nor kept.
         calls_stand = reply.stop_reason == "tool_use"
@@ -67,12 +72,73 @@ def _check(reply: Reply, model: str) -> None:
         )
 
 
+async def _taped_reply(agent: "Agent") -> Reply:
+    cue = await cue_for(agent, "response", stored=True, recorded=True)
+    agent.is_played = False
+    if cue.is_found and cue.take.value:
+        return _replayed(agent, cue)
+    if cue.is_found:
+        # It was dismissed before this answer came, and in all likelihood is about to be again.
+        agent.leave_queue(agent.brief.definition.timeout)
+        seconds = cue.take.seconds
+        cue.keep({}, seconds)
+        await asyncio.sleep(seconds + DISMISSAL_SECONDS)
+    await _check_new(agent, cue)
+    before, started = agent.history, agent.now()
+    try:
+        reply = await _whole_reply(agent)
+    except asyncio.CancelledError:
+        if _is_dismissed(agent):
+            cue.keep({}, agent.now() - started)
+        raise
+    last = agent.last_request
+    assert last
+    value = {
+        "content": reply.content,
+        "stop_reason": reply.stop_reason,
+        "refusal_category": reply.refusal_category,
+        "usage": asdict(last.usage),
+        "strips_thinking": agent.history is not before,
+    }
+    cue.keep(value, last.at - last.started)
+    return reply
+
+
+def _replayed(agent: "Agent", cue: Cue) -> Reply:
+    agent.leave_queue(agent.brief.definition.timeout)
+    value = cue.play(started := agent.now())
+    agent.is_played = cue.is_recorded
+    if value["strips_thinking"]:
+        agent.history = agent.history.without_thinking()
+    used = (cue.take.model, Usage(**value["usage"]), 0.0)
+    agent.emit(events.Requested(agent.key, agent.now(), started, *used, replayed=True))
+    return Reply(value["content"], value["stop_reason"], value["refusal_category"])
+
+
+async def _check_new(agent: "Agent", cue: Cue) -> None:
+    """A request that goes to the model, where the user may have counted on replay."""
+    replay = agent.tree.replay
+    if replay.mode == "strict":
+        taped = await in_thread(partial(replay.tape.takes_of, agent.key, agent.tree.site.journal))
+        sentence, _, lines = difference(cue.take, taped).partition("\n")
+        problem = f"Replay is strict, and this request is new. {sentence} Undo that, or use"
+        raise Halt("failed", f"{problem} `--replay on`.\n{lines}".rstrip())
+    if replay.tape.has_recording and agent.last_request is None and agent.model.name == "offline":
+        agent.note("warning", "This request is not in the recording, so offline answers it.")
+
+
+def _is_dismissed(job: Job | None) -> bool:
+    return job is not None and (job.is_dismissed or _is_dismissed(job.parent))
+
+
 async def _whole_reply(agent: "Agent") -> Reply:
     reply = await _with_retries(agent, MAX_TOKENS)
     if reply.stop_reason == "max_tokens" and (
         calls_in(reply.content) or not text_of(reply.content)
     ):
-        agent.emit(events.Retrying(agent.key, now(), "The response was cut at max_tokens.", 0))
+        agent.emit(
+            events.Retrying(agent.key, agent.now(), "The response was cut at max_tokens.", 0)
+        )
         return await _with_retries(agent, RAISED_MAX_TOKENS)
     return reply
 
@@ -91,7 +157,7 @@ async def _with_retries(agent: "Agent", max_tokens: int) -> Reply:
                 raise Halt("failed", f"{error}{tries}") from None
             backoff = min(FIRST_BACKOFF * 2**retries, LONGEST_BACKOFF) * random.uniform(0.75, 1)
             wait = backoff if error.wait is None else max(0, min(error.wait, LONGEST_WAIT))
-            agent.emit(events.Retrying(agent.key, now(), str(error), wait))
+            agent.emit(events.Retrying(agent.key, agent.now(), str(error), wait))
         retries += 1
         await asyncio.sleep(wait)
 
@@ -112,16 +178,14 @@ async def _try_once(agent: "Agent", max_tokens: int) -> Reply:
             definition.effort,
             tree.limits.idle,
         )
-        meter = tree.in_flight[agent.key] = Meter(now())
+        meter = tree.in_flight[agent.key] = Meter(agent.now())
         try:
             reply = await agent.model.respond(request, meter)
         finally:
             tree.budget.spent += meter.cost or 0
-            agent.emit(
-                events.Requested(
-                    agent.key, now(), meter.started, agent.model.name, meter.usage, meter.cost
-                )
-            )
+            used = (agent.model.name, meter.usage, meter.cost)
+            agent.last_request = events.Requested(agent.key, agent.now(), meter.started, *used)
+            agent.emit(agent.last_request)
             del tree.in_flight[agent.key]
     if reply.stop_reason == "schema_enforcement_failed":
         raise ModelError("The response did not fit its tool's schema.", retries=2)

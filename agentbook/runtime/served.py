@@ -1,11 +1,13 @@
 """A call that has been served."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
+from agentbook.core.artifacts import Artifact
 from agentbook.core.events import Outcome
 from agentbook.core.messages import Json, text_block
 from agentbook.core.results import Result, report
+from agentbook.store.encoding import artifact_from
 from agentbook.tools.tool import Output
 
 
@@ -17,6 +19,7 @@ class Served:
     """What a model gets back."""
     is_error: bool
     images: tuple[Json, ...] = ()
+    artifacts: tuple[Artifact, ...] = ()
 
     @classmethod
     def of_output(cls, output: Output) -> Self:
@@ -26,7 +29,31 @@ class Served:
             else Outcome("done", output.text)
         )
         result = Result.of(outcome)
-        return cls(result, report(result), output.is_error, output.images)
+        return cls(result, report(result), output.is_error, output.images, output.artifacts)
+
+    @classmethod
+    def of_take(cls, value: Json) -> Self:
+        artifacts = (
+            one if isinstance(one, Artifact) else artifact_from(one) for one in value["artifacts"]
+        )
+        given = (value["text"], value["is_error"], tuple(value["images"]), tuple(artifacts))
+        served = cls.of_output(Output(*given))
+        if "status" not in value:
+            return served
+        outcome = Outcome(value["status"], value["answer"])
+        return replace(served, value=Result.of(outcome, id=value["id"], agent=value["agent"]))
+
+    @property
+    def taped(self) -> Json:
+        value = {name: getattr(self, name) for name in ("text", "is_error", "images", "artifacts")}
+        if isinstance(result := self.value, Result) and result.id:
+            return value | {
+                "status": result.status,
+                "answer": result.text,
+                "id": result.id,
+                "agent": result.agent,
+            }
+        return value
 
     @classmethod
     def of(cls, result: Result) -> Self:

@@ -5,12 +5,17 @@ import hashlib
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Literal
 
+from agentbook.core.definitions import AgentDefinition
 from agentbook.core.events import Event
 from agentbook.core.limits import Limits
 from agentbook.core.protocols import Meter, Model
+from agentbook.core.records import TaskRecord
 from agentbook.runtime.kits import Kits
+from agentbook.runtime.tape import Cell, Tape
 from agentbook.store.folder import StoreFolder
+from agentbook.store.journal import Journal
 from agentbook.tools.workspace import Workspace
 
 # The wall clock can jump, and durations must not.
@@ -38,13 +43,25 @@ class Site:
     """Where a run works, and what guards it."""
 
     workspace: Workspace
-    store: StoreFolder
+    journal: Journal
     owner: str
     """The id of its session or plan, whose worktrees it may go on in."""
     sandbox: str | None
     asks_for_commands: bool
     approve: Callable[..., object] | None
     can_ask: bool
+
+    @property
+    def store(self) -> StoreFolder:
+        return self.journal.folder
+
+
+@dataclass(frozen=True)
+class Replay:
+    tape: Tape
+    mode: Literal["off", "on", "strict"]
+    cell: Cell | None
+    trial: int
 
 
 @dataclass
@@ -57,7 +74,14 @@ class Tree:
     """The book's model requests in flight."""
     budget: Budget
     caller_loop: asyncio.AbstractEventLoop | None
+    replay: Replay
+    agents: list[tuple[AgentDefinition, str | None]]
+    """As its log keeps them."""
     events: list[Event] = field(default_factory=list)
     in_flight: dict[str, Meter] = field(default_factory=dict)
     """By task, its request under way. It is no event, since only a live view has a use for it."""
     subagents: int = 0
+    ahead: float = 0.0
+    """The most that the clock of any of its agents is ahead."""
+    recovered: dict[str, TaskRecord] = field(default_factory=dict)
+    """By key, its tasks as they stood when an earlier try of this run was cut short."""

@@ -12,6 +12,7 @@ class StoreFolder:
         # Worktrees need a place on disk even where nothing else is kept.
         temporary = Path(tempfile.gettempdir(), f"agentbook-{uuid4().hex}")
         self.path = Path(temporary if given is None else given).expanduser().resolve()
+        self.is_temporary = given is None
         self.worktrees = self.path / "worktrees"
 
     def make(self) -> None:

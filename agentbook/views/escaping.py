@@ -2,9 +2,11 @@
 
 import html
 import re
+from functools import lru_cache
 
 # What XML forbids, and what a terminal would obey.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+_SELDOM_ALIKE = ("src", "d", "transform", "data_task")
 
 
 class Markup(str):
@@ -22,15 +24,21 @@ def joined(*children: str) -> Markup:
 def element(tag: str, *children: str, **attributes: str | float) -> Markup:
     """`class_` stands for `class`, and `aria_label` for `aria-label`."""
     written = "".join(
-        f' {name.rstrip("_").replace("_", "-")}="{_attribute(value)}"'
-        for name, value in attributes.items()
+        [
+            (_attribute if name in _SELDOM_ALIKE else _usual_attribute)(name, value)
+            for name, value in attributes.items()
+        ]
     )
     end = "" if tag in ("br", "img", "meta") else f"</{tag}>"
     return Markup(f"<{tag}{written}>{joined(*children)}{end}")
 
 
-def _attribute(value: str | float) -> str:
-    return _escape(value) if isinstance(value, str) else f"{value:.1f}".removesuffix(".0")
+def _attribute(name: str, value: str | float) -> str:
+    text = _escape(value) if isinstance(value, str) else f"{value:.1f}".removesuffix(".0")
+    return f' {name.rstrip("_").replace("_", "-")}="{text}"'
+
+
+_usual_attribute = lru_cache(maxsize=1024)(_attribute)
 
 
 def _escape(text: str) -> str:

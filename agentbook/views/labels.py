@@ -66,6 +66,7 @@ def traits(task: TaskRecord) -> list[str]:
     """What sets a task apart from a plain one that starts blank and is waited for."""
     holds = {
         "background": task.background,
+        "replayed": task.replayed,
         "worktree": task.isolated,
         "resumed": task.key != task.id,
         "steps": task.has_steps,
@@ -77,6 +78,8 @@ def traits(task: TaskRecord) -> list[str]:
 
 def changes(name: str, files: Sequence[str], left_out: Sequence[str]) -> str:
     listed = shorten(", ".join(files), 80) or "nothing"
+    if not name:
+        return f"Changed {listed}, in the recording."
     more = f" Also there, but not in the diff: {shorten(', '.join(left_out), 200)}." * bool(
         left_out
     )

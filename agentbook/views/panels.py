@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from agentbook.analysis.diagnosis.case import Diagnosis
@@ -118,7 +117,11 @@ class Panel:
     @property
     def subtitle(self) -> str:
         models = (labels.OFFLINE_NOTE if name == "offline" else name for name in self.record.models)
-        return " · ".join(filter(None, [self.place, ", ".join(models)]))
+        requests = [request for task in self.record.everyone for request in task.requests]
+        replayed = sum(request.replayed for request in requests)
+        share = "" if replayed == len(requests) else f"{replayed} of {len(requests)} requests "
+        mark = f"{share}replayed, with times as recorded" if replayed else ""
+        return " · ".join(filter(None, [self.place, ", ".join(models), mark]))
 
     @property
     def answer_title(self) -> str:
@@ -184,7 +187,7 @@ class Panel:
             (f"{self._name(task)}: {caption}", kept.diff)
             for task in self.record.everyone
             if (kept := task.changed)
-            for caption in [labels.changes(Path(kept.folder).name, kept.files, kept.left_out)]
+            for caption in [labels.changes(kept.folder, kept.files, kept.left_out)]
         ]
 
     def _times(

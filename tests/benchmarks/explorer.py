@@ -2,14 +2,12 @@
 
 import gc
 import shutil
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 from statistics import median, quantiles
 
-from harness import Server, agent
+from harness import agent, stand_in
 from lab import Page, jupyterlab
 from playwright.sync_api import sync_playwright
 
@@ -97,21 +95,15 @@ def live(browser, url, folder, server, tab):
 
 def main():
     drawing()
-    script = Path(__file__).parent.parent / "messages_server.py"
-    command = [sys.executable, script, "--latency", "0.2", "--token-gap", "0.005"]
     with (
-        subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process,
+        stand_in("--latency", "0.2", "--token-gap", "0.005") as server,
         tempfile.TemporaryDirectory() as folder,
         jupyterlab(Path(folder)) as url,
         sync_playwright() as playwright,
     ):
-        try:
-            server = Server(process.stdout.readline().strip())
-            browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-            for tab in ("Graph", "Timeline"):
-                live(browser, url, Path(folder), server, tab)
-        finally:
-            process.terminate()
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        for tab in ("Graph", "Timeline"):
+            live(browser, url, Path(folder), server, tab)
 
 
 if __name__ == "__main__":

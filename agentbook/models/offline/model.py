@@ -38,6 +38,7 @@ class Offline:
     """The seconds that each response takes, so that a timeline can be read."""
     name: str = OFFLINE
     priced: bool = True
+    is_live: bool = False
     web_tools: tuple[str, ...] = ()
 
     async def respond(self, request: Request, meter: Meter) -> Reply:

@@ -1,0 +1,115 @@
+"""The store's SQLite file. docs/store.md describes its schema."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from agentbook.core.errors import UsageError
+
+VERSION = 1
+APPLICATION_ID = int.from_bytes(b"agbk")
+BUSY_SECONDS = 10
+SCHEMA = f"""
+CREATE TABLE sessions (
+    id TEXT PRIMARY KEY, name TEXT NOT NULL, agent TEXT, model TEXT,
+    parent TEXT, kept INTEGER NOT NULL, head TEXT,
+    turns INTEGER NOT NULL, prompt TEXT NOT NULL, updated REAL NOT NULL
+);
+CREATE TABLE runs (
+    number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, session TEXT NOT NULL, previous TEXT,
+    turn INTEGER NOT NULL, agents TEXT NOT NULL, writer TEXT NOT NULL, status TEXT
+);
+CREATE TABLE events (
+    run INTEGER NOT NULL, position INTEGER NOT NULL, kind TEXT NOT NULL, body TEXT NOT NULL,
+    links TEXT NOT NULL, PRIMARY KEY (run, position)
+);
+CREATE TABLE links (id TEXT PRIMARY KEY, earlier TEXT NOT NULL, body TEXT NOT NULL);
+CREATE TABLE takes (
+    request TEXT NOT NULL, trial INTEGER NOT NULL, task TEXT NOT NULL, occurrence INTEGER NOT NULL,
+    exact TEXT NOT NULL, run INTEGER NOT NULL, position INTEGER NOT NULL
+);
+CREATE INDEX takes_by_request ON takes (request);
+PRAGMA application_id = {APPLICATION_ID};
+PRAGMA user_version = {VERSION}
+"""
+_MEND = "Choose another with `%agentbook --store FOLDER` or `Book(store=…)`."
+
+
+class StoreError(UsageError):
+    pass
+
+
+class BusyError(StoreError):
+    pass
+
+
+@contextmanager
+def transaction(file: Path, *, writes: bool, checks: bool = False) -> Iterator[sqlite3.Connection]:
+    """A store that is not there reads as an empty one. `checks` first looks it through for damage.
+
+    The journal stays in SQLite's default mode, since WAL is not safe on NFS.
+    """
+    try:
+        if writes and not file.exists():
+            file.touch(0o600)
+        with closing(_connect(file if writes or file.exists() else ":memory:")) as database:
+            if writes and not file.stat().st_size:
+                database.execute("PRAGMA auto_vacuum = FULL")
+            database.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
+            if _is_blank(database, file):
+                if not writes:
+                    database.close()
+                    yield from _empty()
+                    return
+                _create(database)
+            elif checks and (found := database.execute("PRAGMA quick_check(1)").fetchone()) != (
+                "ok",
+            ):
+                raise sqlite3.DatabaseError(found[0].splitlines()[-1])
+            yield database
+            database.execute("COMMIT")
+    except sqlite3.OperationalError as error:
+        kind = BusyError if error.sqlite_errorname.startswith("SQLITE_BUSY") else StoreError
+        raise kind(f"The store {file} cannot be used: {error}. {_MEND}") from None
+    except OSError as error:
+        raise StoreError(f"The store {file} cannot be used: {error.strerror}. {_MEND}") from None
+    except sqlite3.DatabaseError as error:
+        raise damaged(file, error) from None
+
+
+def damaged(file: Path, cause: object) -> StoreError:
+    return StoreError(f"The store {file} is damaged ({cause}), and is left as it is. Move it away.")
+
+
+def _connect(file: Path | str) -> sqlite3.Connection:
+    return sqlite3.connect(file, timeout=BUSY_SECONDS, isolation_level=None)
+
+
+def _is_blank(database: sqlite3.Connection, file: Path) -> bool:
+    application, version, changes = (
+        database.execute(f"PRAGMA {name}").fetchone()[0]
+        for name in ("application_id", "user_version", "schema_version")
+    )
+    if application != APPLICATION_ID:
+        if changes and database.execute("SELECT 1 FROM sqlite_master").fetchone():
+            raise damaged(file, "it is another program's database")
+        return True
+    if version > VERSION:
+        raise StoreError(
+            f"The store {file} has format {version}, and this agentbook reads up to {VERSION}. "
+            "It is left as it is. Upgrade agentbook."
+        )
+    return False
+
+
+def _empty() -> Iterator[sqlite3.Connection]:
+    with closing(_connect(":memory:")) as database:
+        _create(database)
+        yield database
+
+
+def _create(database: sqlite3.Connection) -> None:
+    # Not executescript(), which commits, so that another kernel could see half of the schema.
+    for statement in SCHEMA.split(";"):
+        database.execute(statement)
