@@ -5,8 +5,9 @@ The names exported here, and the magics, are the public surface. Every module is
 
 from typing import Any
 
+from agentbook import scorers
 from agentbook.book import Book
-from agentbook.comparison import Branch, Comparison
+from agentbook.comparison import Comparison
 from agentbook.core.actions import STEP, STEP_ALL, StepText, Task, ToolCall
 from agentbook.core.definitions import AgentDefinition
 from agentbook.core.errors import AgentbookError, RunError, UsageError
@@ -15,6 +16,7 @@ from agentbook.core.limits import Limits
 from agentbook.run import Run
 from agentbook.session import Session
 from agentbook.tools.functions import tool
+from agentbook.trials.design import Branch
 
 __all__ = [
     "STEP",
@@ -33,6 +35,7 @@ __all__ = [
     "Task",
     "ToolCall",
     "UsageError",
+    "scorers",
     "tool",
 ]
 

@@ -82,7 +82,7 @@ class _Loading:
     def __init__(self, sessions: Sessions, store: Reading, entries: dict[str, Entry]) -> None:
         self._sessions, self._store, self._entries = sessions, store, entries
         self._runs: dict[str, Run] = {}
-        for session in sessions.by_id.values():
+        for session in list(sessions.by_id.values()):
             run = session._head
             while run and run._log.id not in self._runs:
                 self._runs[run._log.id], run = run, run._previous
@@ -116,6 +116,11 @@ class _Loading:
                 session._head = self._run(
                     self._store.log(entry.head, self._logs, variables), session
                 )
+                call = session._head._record.top.call
+                session._tuning = {name: call[name] for name in ("effort", "swap") if name in call}
+            # A background turn is apart for that turn alone, and a trial's session for good.
+            is_trial = session._head and session._head._record.top.call.get("lane")
+            session._tuning |= {"apart": True} if entry.parent or is_trial else {}
         return session
 
     def _run(self, head: Log, session: Session) -> Run:

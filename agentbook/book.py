@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from agentbook import archive, waiting
 from agentbook.changes import Changes, changes_in
-from agentbook.comparison import Branch, Comparison
+from agentbook.comparison import Comparison
 from agentbook.core.actions import Task
 from agentbook.core.definitions import AgentDefinition
 from agentbook.core.errors import UsageError
@@ -15,10 +15,14 @@ from agentbook.engine import Ask, Engine
 from agentbook.models.choice import DEFAULT_PACE, ModelOptions
 from agentbook.options import Options
 from agentbook.run import Run
+from agentbook.runtime.turns import TOP
 from agentbook.session import Session
 from agentbook.sessions import Sessions
 from agentbook.store import recordings
 from agentbook.store.encoding import Encoder
+from agentbook.trials.batches import start_map
+from agentbook.trials.cases import listed
+from agentbook.trials.design import Branch, Design
 from agentbook.views import bundles
 
 
@@ -79,6 +83,7 @@ class Book:
         )
         self._engine = Engine(options)
         self._sessions = Sessions(self._engine)
+        self._comparisons: list[Comparison] = []
 
     @property
     def model(self) -> str:
@@ -100,6 +105,11 @@ class Book:
     @property
     def sessions(self) -> Mapping[str, Session]:
         return self._sessions.by_name
+
+    @property
+    def comparisons(self) -> list[Comparison]:
+        """Oldest first. One that was interrupted is here, to be resumed."""
+        return self._comparisons[:]
 
     @property
     def changes(self) -> list[Changes]:
@@ -144,24 +154,66 @@ class Book:
         return run if background else run.wait()
 
     def compare(
-        self, branches: Mapping[str, str | Branch], *, base: str, at: int | None = None
+        self,
+        branches: Mapping[str, str | Branch],
+        *,
+        base: str | None = None,
+        at: int | None = None,
+        repeats: int = 1,
+        cases: Any = None,
+        score: Any = None,
+        cluster: Any = None,
+        background: bool = False,
     ) -> Comparison:
-        """Fork `base` once for each branch, and run them all at once under one `usd` limit."""
-        comparison = Comparison(self._sessions, self.sessions[base], branches, at)
-        waiting.block(comparison._runs)
-        comparison._runs[0]._warn_of_faults()
-        return comparison
+        """Run each branch from `base`, on each case and `repeats` times, under one `usd` limit.
+
+        `score` is a function of the run, or of the run and the case, or a list of those.
+        `cluster` is a Dask client.
+        """
+        start = None if base is None else self.sessions[base]
+        design = Design(
+            self._sessions,
+            branches,
+            base=start,
+            at=at,
+            repeats=repeats,
+            inputs=cases,
+            variables=None,
+        )
+        comparison = self._compare(design, score, cluster)
+        return comparison if background else comparison.wait()
+
+    def map(self, agent: str, objectives: Any, *, cluster: Any = None) -> list[Run]:
+        """Run an agent on each objective, in a session of its own and under one `usd` limit.
+
+        An objective that is not text is the agent's params. A run that fails is returned too.
+        """
+        runs = start_map(self._sessions, agent, listed(objectives, "objectives"), cluster)
+        waiting.block(runs)
+        for run in runs[:1]:
+            run._warn_of_faults()
+        return runs
 
     def open(self, name: str) -> Session:
         """The newest stored session of that name or id, with the agents that the book lacks."""
         session = archive.find(self._sessions, name, defines=True)
         self._sessions.list_as_named(session)
+        self._sessions.list_forks(session)
+        if session._head and (mismatches := self._engine.mismatches(session._head._log)):
+            self._engine.host.warn(
+                f"Before you go on with {session.name!r}: {' '.join(mismatches)}"
+            )
         return session
 
     def save_recording(self, path: str | Path) -> None:
         """Write what the models and tools answered in this book's runs, for `load_recording`."""
         if not (takes := self._engine.tape.current()):
             raise UsageError("There is nothing to record. Run something, or open a session, first.")
+        if any(take.slot.occurrence and take.slot.task == TOP for take in takes):
+            self._engine.host.warn(
+                "A prompt was sent more than once, and its answers are played in that order. "
+                "To leave an attempt out, delete its session and save again."
+            )
         encoder = Encoder(self._engine.options.secrets())
         recordings.save_recording(Path(path).expanduser(), takes, encoder)
 
@@ -193,3 +245,7 @@ class Book:
         run = target._prepare(ask)
         self._sessions.add(target)
         return self._sessions.start(run, background=ask.background)
+
+    def _compare(self, design: Design, score: Any, cluster: Any) -> Comparison:
+        self._comparisons.append(Comparison(design, score, cluster))
+        return self._comparisons[-1]

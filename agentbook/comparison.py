@@ -1,96 +1,225 @@
-"""Several branches from one session, run side by side."""
+"""Several strategies, run side by side and scored."""
 
-from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Generator, Mapping
+from dataclasses import replace
+from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from agentbook.core.errors import UsageError
+from agentbook import waiting
+from agentbook.analysis.standings import Standings
+from agentbook.core.records import RunRecord
 from agentbook.core.registry import Registry
-from agentbook.engine import Ask
+from agentbook.models.catalog import OFFLINE
 from agentbook.run import Run
-from agentbook.runtime.tree import Budget
 from agentbook.session import Session
-from agentbook.sessions import Sessions
-from agentbook.views import bundles, exports, labels
-from agentbook.views.scenes import Scene
+from agentbook.trials.batches import new_batch
+from agentbook.trials.design import Branch, Design, Place
+from agentbook.trials.judging import Judge
+from agentbook.trials.scoring import TAKEN_NAMES, Scoring, named
+from agentbook.trials.trial import Trial
+from agentbook.views import bundles, exports
+from agentbook.views.panels import Panel
+from agentbook.views.scenes import Round, Scene
+from agentbook.views.scoreboard import Scoreboard
 
-
-@dataclass(frozen=True)
-class Branch:
-    """One strategy: a prompt, and what else differs from the base session."""
-
-    prompt: str
-    _: KW_ONLY
-    model: str | None = None
-    agent: str | None = None
+MOST_ROUNDS_SAVED = 200
+MOST_PANELS = 12
 
 
 class Comparison:
-    """The runs of `compare` or `%%fork`. A branch that failed is among them."""
+    """The trials of `compare` or `%%fork`. Those that failed are among them."""
 
-    def __init__(
-        self,
-        sessions: Sessions,
-        base: Session,
-        branches: Mapping[str, str | Branch],
-        at: int | None,
-    ) -> None:
-        if not branches:
-            raise UsageError(
-                "There is nothing to compare. Give a branch: `@short: Answer in one line.`"
-            )
-        self._sessions = sessions
-        budget = Budget()
-        # All are checked before any starts, so a slip in the last branch costs nothing.
-        self._by_label = {
-            label: _prepare(base, label, branch, at, budget) for label, branch in branches.items()
-        }
-        self._base = (base.name, self._runs[0]._turn - 1)
-        for label, run in self._by_label.items():
-            assert run.session
-            base._forks[label] = run.session
-            sessions.start(run, background=False)
+    _scoring: Scoring
+
+    def __init__(self, design: Design, score: Any, cluster: Any) -> None:
+        self._design, self._cluster = design, cluster
+        self._scorers = named(score)
+        for judge in (one for one in self._scorers.values() if isinstance(one, Judge)):
+            # A slip must show before the trials are paid for.
+            design.sessions.engine.options.models.full_name(judge.model or OFFLINE)
+            for case in design.cases:
+                judge.prompt([], case)
+        self._trials: dict[Place, Trial] = {}
+        self._discarded: list[Run] = []
+        self._judged: list[Run] = []
+        self._start(list(design.places()))
 
     @property
     def runs(self) -> Mapping[str, list[Run]]:
-        """The runs of each branch, by its label."""
-        return Registry("branch", "", {label: [run] for label, run in self._by_label.items()}, {})
+        """The runs of each branch, case by case and within that repeat by repeat."""
+        runs: dict[str, list[Run]] = {label: [] for label in self._design.branches}
+        for place in sorted(self._trials):
+            runs[place[0]].append(self._trials[place].run)
+        return Registry("branch", "", runs, {})
+
+    @property
+    def winner(self) -> str | None:
+        """The label of the branch that the first score shows to be best, if it shows one."""
+        return self._standings().winner if self._has_ended else None
+
+    @property
+    def verdict(self) -> str:
+        """Who wins, or why nobody does."""
+        return self._board().verdict
 
     def pick(self, label: str) -> Session:
-        """Go on from a branch: its session, which the book now lists under the label."""
-        session = self.runs[label][0].session
+        """Go on from a branch: the session of its first run that is done, under its label."""
+        runs = self.runs[label]
+        session = next((run for run in runs if run.status == "done"), runs[0]).session
         assert session
-        self._sessions.add(session)
+        self._design.sessions.add(session)
+        self._design.sessions.save(session, session._head)
         return session
 
+    def diff(self, first: str | Run, second: str | Run) -> bundles.Shown:
+        """How two answers, and the files behind them, differ. A label stands for its first run."""
+        runs = (one if isinstance(one, Run) else self.runs[one][0] for one in (first, second))
+        names = (
+            one if isinstance(one, str) else name
+            for one, name in ((first, "first"), (second, "second"))
+        )
+        return bundles.of_difference(
+            *(run._panel(name) for run, name in zip(runs, names, strict=True))
+        )
+
+    def resume(self, *, background: bool = False) -> Self:
+        """Run the trials again that an interrupt or `usd` stopped, with a new allowance."""
+        self.wait()
+        self._start([place for place, one in self._trials.items() if one.state == "unfinished"])
+        return self if background else self.wait()
+
+    def wait(self, timeout: float | None = None) -> Self:
+        waiting.block(self._parts, timeout)
+        self._runs[0]._warn_of_faults()
+        return self
+
+    def cancel(self) -> None:
+        """Stop every trial, and keep those that have finished."""
+        waiting.cancel(self._parts)
+
+    def to_pandas(self) -> Any:
+        """A DataFrame with a row for each trial."""
+        return exports.data_frame(*self._table())
+
     def save(self, path: str | Path) -> None:
-        """Write the comparison as one `.html` page."""
-        exports.save(self._scene(), Path(path))
+        """Write it as one `.html` page, or its trials as `.csv`."""
+        table = {".csv": lambda: exports.csv_of(*self._table())}
+        exports.save(self._scene(MOST_ROUNDS_SAVED), Path(path), table)
+
+    def __await__(self) -> Generator[Any, None, Self]:
+        yield from waiting.until_ended(self._parts).__await__()
+        return self
 
     def __repr__(self) -> str:
-        branches = ", ".join(f"{label} ({run.status})" for label, run in self._by_label.items())
-        return f"<Comparison of {branches}>"
+        return f"<Comparison of {', '.join(self._design.branches)}: {self.verdict}>"
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
         return bundles.of_scene(self._scene())
 
     @property
     def _runs(self) -> list[Run]:
-        return list(self._by_label.values())
+        return [trial.run for trial in self._trials.values()]
 
-    def _scene(self) -> Scene:
-        panels = [run._panel(label) for label, run in self._by_label.items()]
-        caption = f"{labels.count(len(panels), 'fork')} of {bundles.origin_of(self._base)}"
-        return Scene("comparison", panels, caption)
+    @property
+    def _parts(self) -> list[waiting.Cancellable]:
+        return [self._scoring, *self._runs]
+
+    @property
+    def _has_ended(self) -> bool:
+        return self._scoring._ended.is_set()
+
+    def _start(self, places: list[Place]) -> None:
+        design = self._design
+        batch = new_batch(design.sessions.engine, len(places), self._cluster)
+        # All are checked before any starts, so a slip in the last branch costs nothing.
+        new = {place: design.trial(*place, batch) for place in places}
+        if self._trials:
+            self._discarded += [self._trials[place].run for place in places]
+            self._judged += self._scoring.judged
+        self._trials = self._trials | new
+        self._scoring = Scoring(design.sessions, self._scorers, batch, [*self._trials.values()])
+        for (label, number, repeat), trial in new.items():
+            if design.base and trial.run.session and number == repeat == 0:
+                design.base._forks[label] = trial.run.session
+            design.sessions.start(trial.run, background=False)
+
+    def _standings(self) -> Standings:
+        return Standings([trial.row for trial in self._trials.values()], list(self._scorers))
+
+    def _board(self) -> Scoreboard:
+        design, has_ended = self._design, self._has_ended
+
+        def records(runs: list[Run]) -> list[RunRecord]:
+            return [run._record for run in runs if run._ended.is_set()]
+
+        return Scoreboard(
+            self._standings(),
+            has_ended,
+            changes=_changes(design.branches),
+            trials=records(self._runs + self._discarded),
+            base=records(design.start.runs if design.start else []),
+            judged=records(self._judged + self._scoring.judged),
+        )
+
+    def _scene(self, most_rounds: int | None = None) -> Scene:
+        design, board = self._design, self._board()
+        trials = groupby(self._trials.values(), lambda trial: (trial.number, trial.repeat))
+        rounds = [list(some) for _, some in trials]
+        if board.has_ended:
+            shown = rounds[: most_rounds or max(MOST_PANELS // len(design.branches), 1)]
+        else:
+            going = (some for some in rounds if any(trial.state == "pending" for trial in some))
+            shown = [next(going, rounds[-1])]
+        panels = [_panel(trial) for some in shown for trial in some]
+        start = design.start._origin if design.start else None
+        caption = f"From {bundles.origin_of(start)}" if start else "From a blank start"
+        width, titles = len(design.branches), [self._title(some[0]) for some in shown]
+        listed = [
+            Round(title, list(range(index * width, (index + 1) * width)))
+            for index, title in enumerate(titles)
+        ]
+        return Scene("comparison", panels, caption, rounds=listed, board=board)
+
+    def _title(self, trial: Trial) -> str:
+        parts = [
+            f"case {trial.number}" * (len(self._design.cases) > 1),
+            f"repeat {trial.repeat}" * (self._design.repeats > 1),
+        ]
+        return ", ".join(filter(None, parts))
+
+    def _table(self) -> tuple[list[str], list[list[Any]]]:
+        standings, rows = self._standings(), []
+        for row, trial in zip(standings.rows, self._trials.values(), strict=True):
+            scores = (standings.score_of(row, name) for name in self._scorers)
+            errors = [trial.run.error, *(f"{name}: {error}" for name, error in row.errors.items())]
+            rows.append(
+                [
+                    *(row.branch, row.case, row.repeat, trial.run.status, *scores),
+                    *(row.seconds, row.tokens, row.cost),
+                    *(trial.run.text, "\n".join(filter(None, errors)) or None),
+                ]
+            )
+        return [*TAKEN_NAMES[:4], *self._scorers, *TAKEN_NAMES[4:]], rows
 
 
-def _prepare(
-    base: Session, label: str, branch: str | Branch, at: int | None, budget: Budget
-) -> Run:
-    branch = branch if isinstance(branch, Branch) else Branch(branch)
-    try:
-        fork = base._branch(label, at=at, model=branch.model)
-        return fork._prepare(Ask(branch.agent or fork._top, branch.prompt, budget=budget))
-    except UsageError as error:
-        raise UsageError(f"@{label}: {error}") from None
+def _panel(trial: Trial) -> Panel:
+    scores = ", ".join(f"{name} {score:.3g}" for name, score in dict(trial.scores).items())
+    return replace(trial.run._panel(trial.branch), place=scores)
+
+
+def _changes(branches: Mapping[str, Branch]) -> dict[str, str]:
+    """What sets each apart, besides its prompt."""
+    traits = {
+        label: [
+            *(branch.agent, branch.model, branch.effort and f"{branch.effort} effort"),
+            *(f"{other} as {name}" for name, other in branch.swap.items()),
+        ]
+        for label, branch in branches.items()
+    }
+    return {
+        label: ", ".join(
+            one for one in own if one and not all(one in its for its in traits.values())
+        )
+        for label, own in traits.items()
+    }

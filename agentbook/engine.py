@@ -2,11 +2,12 @@
 
 import asyncio
 import json
+import os
 import sys
 import warnings
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -14,8 +15,9 @@ from uuid import uuid4
 from agentbook.core.actions import Task
 from agentbook.core.definitions import INHERIT, AgentDefinition
 from agentbook.core.errors import UsageError, shorten
-from agentbook.core.events import Event
+from agentbook.core.events import Asked, Event
 from agentbook.core.grants import COMMAND_TOOLS, WEB_TOOLS, WRITING_TOOLS
+from agentbook.core.logs import Log
 from agentbook.core.protocols import Host, Model
 from agentbook.core.schemas import to_json
 from agentbook.models.catalog import OFFLINE
@@ -29,7 +31,7 @@ from agentbook.runtime.kits import Kits
 from agentbook.runtime.plan import Plan
 from agentbook.runtime.servers import Servers
 from agentbook.runtime.tape import Tape
-from agentbook.runtime.tree import Budget, Replay, Site, Tree
+from agentbook.runtime.tree import Batch, Replay, Site, Tree
 from agentbook.runtime.turns import Legacy, Turn
 from agentbook.store.folder import StoreFolder
 from agentbook.store.journal import Journal
@@ -68,8 +70,18 @@ class Ask:
     model: str | None = None
     at: int | None = None
     background: bool = False
-    budget: Budget | None = None
+    effort: str | None = None
+    swap: Mapping[str, str] = field(default_factory=dict)
+    """By subagent, the agent that serves in its place."""
+    guest: AgentDefinition | None = None
+    """The agent, where it is one of ours that the book does not list."""
+    apart: bool = False
+    """Whether it must keep out of the shared files."""
+    batch: Batch = field(default_factory=Batch)
     trial: int = 0
+    lane: str = ""
+    cell: str | None = None
+    """The id of the cell whose magic asks, so that running it again replaces this turn."""
     recovers: list[Event] | None = None
     """The events of the try that this one completes."""
 
@@ -97,6 +109,26 @@ class Engine:
     def store(self) -> StoreFolder:
         return self.journal.folder
 
+    def mismatches(self, log: Log) -> list[str]:
+        """How this book differs from the one that a run was made in, with the mend."""
+        first = log.events[0]
+        then, found = first.book if isinstance(first, Asked) else {}, []
+        if then.get("model", OFFLINE) != OFFLINE == self.options.models.default():
+            found.append(
+                f"It ran on {then['model']}, and this book is on offline. Set a key or --model."
+            )
+        folder = (self.store.path / then.get("workspace", self.workspace)).resolve()
+        # A folder that is gone cannot be gone back to, so the book's must be where it has moved.
+        if folder != self.workspace and folder.is_dir():
+            found.append(
+                f"It worked in another folder. Set it with `%agentbook --workspace {folder}`."
+            )
+        return found
+
+    def close(self) -> None:
+        for resource in (self._connections, self._servers):
+            loop.call_soon(lambda close: loop.start(close()), resource.close)
+
     def configure(self, options: Options, given: Collection[str]) -> None:
         """Change all of the options or, if one is bad, none. Runs under way keep theirs.
 
@@ -121,26 +153,44 @@ class Engine:
         self.options, self.workspace, self.journal = options, root, journal
         journal.secrets = options.secrets
 
-    def turn(self, ask: Ask, previous: Legacy | None, session: str, *, is_fork: bool) -> Turn:
+    def turn(self, ask: Ask, previous: Legacy | None, session: str) -> Turn:
         """A turn that is ready to start. Whatever is wrong with it is refused here, at no cost."""
-        definition = self.roster.agents[ask.agent]
+        definition = ask.guest or self.roster.agents[ask.agent]
         if not isinstance(ask.prompt, str):
             raise UsageError(f"The prompt is a {type(ask.prompt).__name__}. Pass text.")
         if not (prompt := ask.prompt.strip()) and ask.params is None:
             raise UsageError(f"The prompt is empty. Say what {ask.agent} is to do.")
         params = checked_params(definition, ask.params)
-        tree = self._tree([(ask.agent, ask.model)], ask.budget or Budget(), session, ask.trial)
+        if (
+            strategy := (ask.agent, ask.model, ask.effort, *ask.swap.items())
+        ) not in ask.batch.trees:
+            ask.batch.trees[strategy] = self._tree(
+                self._cast(ask), [(ask.agent, ask.model)], ask.batch
+            )
+        tree = _copy(ask.batch.trees[strategy], session, ask.trial, ask.lane)
+        definition = tree.kits.agents[ask.agent]
+        tree.agents = tree.agents + self.roster.as_stored(ask.swap.values())
         if ask.recovers:
             recovery.take_over(tree, ask.recovers)
-        if not definition.steps:
+        if not (definition.steps or ask.guest):
             self.roster.warn_if_it_cannot_delegate(definition, prompt.partition("\n")[0])
-        apart = is_fork or ask.background
+        apart = ask.apart or ask.background
         plain = None if params is None else json.loads(to_json(params))
-        call = {"prompt": prompt, "params": plain, "model": ask.model, "background": ask.background}
+        call = {"prompt": prompt, "params": plain, "model": ask.model, "apart": apart}
+        call |= {"effort": ask.effort, "swap": dict(ask.swap), "trial": ask.trial}
+        call |= {"lane": ask.lane, "cell": ask.cell}
         brief = Brief(
-            definition, prompt, INHERIT, ask.model, prompt, params, apart=apart, call=call
+            definition,
+            prompt,
+            INHERIT,
+            ask.model,
+            prompt,
+            params,
+            apart=apart,
+            call=call,
+            book=tree.surroundings,
         )
-        return Turn(tree, brief, previous)
+        return Turn(tree, brief, previous, queues=not ask.guest)
 
     def plan(
         self,
@@ -155,19 +205,40 @@ class Engine:
             for task in tasks.values()
             if isinstance(task, Task) and task.agent in self.roster.agents
         )
-        tree = self._tree([(task.agent, task.model) for task in known], Budget(), uuid4().hex, 0)
+        tree = self._tree(
+            self.roster.everyone, [(task.agent, task.model) for task in known], Batch()
+        )
         return Plan(tree, tasks, variables, raw=raw, background=background)
 
+    def _cast(self, ask: Ask) -> dict[str, AgentDefinition]:
+        """The agents, as the turn's strategy changes them."""
+        agents = self.roster.everyone | ({ask.agent: ask.guest} if ask.guest else {})
+        for name, other in ask.swap.items():
+            # Under the same name and description, so that its parent chooses it as before.
+            kept = {"name": name, "description": self.roster.agents[name].description}
+            agents[name] = self.roster.agents[other].model_copy(update=kept)
+        if ask.effort:
+            agents[ask.agent] = AgentDefinition(**dict(agents[ask.agent]) | {"effort": ask.effort})
+        reached = Kits(agents, lambda *_: []).reach(agents[ask.agent]) if ask.swap else ()
+        for name in ask.swap.keys() - {agent.name for agent, _ in reached}:
+            raise UsageError(
+                f"{ask.agent} cannot delegate to {name}, so swapping it changes nothing."
+            )
+        return agents
+
     def _tree(
-        self, starters: Iterable[tuple[str, str | None]], budget: Budget, owner: str, trial: int
+        self,
+        cast: dict[str, AgentDefinition],
+        starters: Iterable[tuple[str, str | None]],
+        batch: Batch,
     ) -> Tree:
         """A tree for agents that start on these models."""
         options, limits = self.options, self.options.limits
         toolbox = Toolbox(
             self.host, set(self.roster.files), limits, self._servers, options.mcp_servers
         )
-        kits = Kits(self.roster.everyone, toolbox.find)
-        replays = options.replay != "off" or self.tape.has_recording
+        kits = Kits(cast, toolbox.find)
+        replays = options.replay != "off" or self.tape.has_recording or bool(batch.elsewhere)
         choice = ModelChoice(options.models, self._connections, replays=replays)
         reached: dict[str, list[str]] = {}
         for name, chosen in dict.fromkeys(starters):
@@ -178,15 +249,32 @@ class Engine:
         workspace = Workspace(self.workspace, self.workspace, self.store.path)
         asks = options.sandbox == "on" and not sandbox
         site = Site(
-            workspace, self.journal, owner, sandbox, asks, options.approve, self.host.can_ask()
+            workspace,
+            self.journal,
+            uuid4().hex,
+            sandbox,
+            asks,
+            options.approve,
+            self.host.can_ask(),
         )
         slots = self._slots.setdefault(limits.concurrency, asyncio.Semaphore(limits.concurrency))
         self.tape.begin(self.host.cell)
-        replay = Replay(self.tape, options.replay, self.host.cell, trial)
-        files = {name: file.name for name, file in self.roster.files.items() if name in reached}
-        agents = [(kits.agents[name], files.get(name)) for name in reached]
+        replay = Replay(self.tape, options.replay, self.host.cell)
+        agents = self.roster.as_stored(reached)
+        is_near = self.workspace.anchor == self.store.path.anchor
+        folder = os.path.relpath(self.workspace, self.store.path) if is_near else self.workspace
+        surroundings = {"model": choice.default, "workspace": str(folder)}
         return Tree(
-            site, kits, choice, limits, slots, budget, bridge.running_loop(), replay, agents
+            site,
+            kits,
+            choice,
+            limits,
+            slots,
+            batch,
+            bridge.running_loop(),
+            replay,
+            agents,
+            surroundings,
         )
 
     def _prepare(self, kits: Kits, choice: ModelChoice, first: Brief) -> dict[str, list[str]]:
@@ -211,6 +299,11 @@ class Engine:
         if unserved and not self.tape.has_recording:
             self.host.warn(shorten(" ".join(unserved), 600))
         return tools
+
+
+def _copy(tree: Tree, owner: str, trial: int, lane: str) -> Tree:
+    site, replay = replace(tree.site, owner=owner), replace(tree.replay, trial=trial, lane=lane)
+    return replace(tree, site=site, replay=replay, events=[], in_flight={}, recovered={})
 
 
 def _unserved(agent: AgentDefinition, tools: list[str], model: Model) -> list[str]:

@@ -1,5 +1,6 @@
 """A book's agents."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from agentbook.analysis.wording import asks_to_delegate
@@ -35,12 +36,19 @@ class Roster:
         if file:
             self.files[agent.name] = file
 
-    def restore(self, agent: AgentDefinition, file: str | None) -> None:
-        """An agent of a stored session, unless the name is taken. Its functions may come later."""
-        if agent.name not in self.agents:
+    def restore(self, agent: AgentDefinition, file: str | None, *, replaces: bool = False) -> None:
+        """An agent that was checked when it was first defined. Its functions may come later."""
+        if replaces or agent.name not in self.agents:
             self._defined[agent.name] = agent
             if file:
                 self.files[agent.name] = Path(file)
+
+    def as_stored(self, names: Iterable[str]) -> list[tuple[AgentDefinition, str | None]]:
+        return [
+            (self.agents[name], self.files[name].name if name in self.files else None)
+            for name in names
+            if name in self.agents
+        ]
 
     def load(self, path: Path) -> list[AgentDefinition]:
         """One bad file does not stop its folder."""

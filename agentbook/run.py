@@ -1,7 +1,7 @@
 """One prompt or plan, and everything that it set off."""
 
 import threading
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -11,7 +11,7 @@ from agentbook.analysis.diagnosis.case import Diagnosis
 from agentbook.analysis.graph import graph_of
 from agentbook.changes import Changes, changes_of
 from agentbook.core.artifacts import Artifact
-from agentbook.core.errors import RunError, UsageError
+from agentbook.core.errors import RunError
 from agentbook.core.events import Decided, Status
 from agentbook.core.findings import Finding
 from agentbook.core.logs import Log
@@ -56,6 +56,7 @@ class Run:
         self._turn: int = previous._turn + 1 if previous else 1
         self._ended = threading.Event()
         self._final: RunRecord | None = None
+        self._then: Callable[[Run], None] | None = None
         self._views = threading.local()
         self._job = source if isinstance(source, Job) else None
         before = previous._legacy if previous else None
@@ -170,12 +171,7 @@ class Run:
 
     def to_pandas(self) -> Any:
         """A DataFrame with a row for each task, by its number in the graph."""
-        try:
-            import pandas
-        except ImportError:
-            raise UsageError("to_pandas() needs pandas. Install it.") from None
-        rows = exports.task_rows(self._panel())
-        return pandas.DataFrame(rows, range(1, len(rows) + 1), exports.TASK_COLUMNS)
+        return exports.data_frame(exports.TASK_COLUMNS, exports.task_rows(self._panel()), first=1)
 
     def __await__(self) -> Generator[Any, None, Self]:
         yield from waiting.until_ended([self]).__await__()
@@ -207,7 +203,12 @@ class Run:
 
     def _finish(self) -> None:
         # As a method, it keeps the run and its book alive for as long as the job runs.
-        self._journal.flushed().add_done_callback(lambda _: self._ended.set())
+        def announce(_: object) -> None:
+            self._ended.set()
+            if self._then:
+                self._then(self)
+
+        self._journal.flushed().add_done_callback(announce)
 
     def _stop(self) -> None:
         if self._job:
@@ -253,6 +254,11 @@ class Run:
 
     @property
     def _runs(self) -> list["Run"]:
+        return [self]
+
+    @property
+    def _parts(self) -> list["Run"]:
+        """What there is to wait for, or to stop."""
         return [self]
 
     def _as_prompt(self) -> str:

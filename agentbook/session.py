@@ -34,6 +34,8 @@ class Session:
         self._sessions = sessions
         self._agent = agent
         self._model: str | None = None
+        self._tuning: dict[str, Any] = {}
+        """The `effort` and `swap` of the branch that it comes from, and whether it is `apart`."""
         self._head: Run | None = None
         self._origin: tuple[str, int] | None = None
         """For a fork, the session that it came from and the turns that it kept."""
@@ -127,6 +129,10 @@ class Session:
         """Its own, and its forks'."""
         return [run for _, _, runs in self._family() for run in runs]
 
+    @property
+    def _parts(self) -> list[Run]:
+        return self._runs
+
     def _scene(self) -> Scene:
         if not (runs := self._runs):
             raise UsageError(f"The session {self.name!r} has no turn yet. Send it a prompt.")
@@ -160,6 +166,7 @@ class Session:
         fork = Session(self._sessions, name, self._top)
         fork._head, fork._model = self._turn_number(at), model or self._model
         fork._agent = fork._head._record.top.agent if fork._head and at is not None else self._agent
+        fork._tuning = self._tuning | {"apart": True}
         fork._origin, fork._parent = (self.name, fork._length), self._id
         return fork
 
@@ -194,9 +201,16 @@ class Session:
 
     def _prepare(self, ask: Ask) -> Run:
         """The next turn, checked but not started. The session is still as it was."""
-        previous, ask = self._turn_number(ask.at), replace(ask, model=ask.model or self._model)
+        previous = self._turn_number(ask.at)
+        if not ask.recovers:
+            tuning = (
+                self._tuning
+                if ask.agent == self._agent
+                else {"apart": self._tuning.get("apart", False)}
+            )
+            ask = replace(ask, model=ask.model or self._model, **tuning)
         engine, legacy = self._sessions.engine, previous._legacy if previous else None
-        turn = engine.turn(ask, legacy, self._id, is_fork=bool(self._origin))
+        turn = engine.turn(ask, legacy, self._id)
         return Run(engine, turn, self, previous)
 
     def _append(self, run: Run) -> None:

@@ -2,6 +2,8 @@
 
 import time
 from copy import copy
+from dataclasses import replace
+from functools import partial
 from itertools import takewhile
 from uuid import uuid4
 
@@ -14,6 +16,7 @@ from agentbook.engine import Ask, Engine
 from agentbook.run import Run
 from agentbook.runtime.recovery import NO_STEPS
 from agentbook.session import Session
+from agentbook.store import writing
 
 LONGEST_PROMPT = 200
 
@@ -66,6 +69,13 @@ class Sessions:
     def list_as_named(self, session: Session) -> None:
         self._named[session.name] = session
 
+    def list_forks(self, session: Session) -> None:
+        """Those of a session that was opened are found by name, unless the name is taken."""
+        for name, fork in session._forks.items():
+            if name not in self.by_name:
+                self._replaced[name] = fork
+            self.list_forks(fork)
+
     def save(self, session: Session, replaces: Run | None) -> None:
         head = session._head
         log = head._log if head else None
@@ -93,10 +103,12 @@ class Sessions:
 
     def recover(self, session: Session, *, background: bool) -> Run:
         due = _to_recover(session)
-        if due[0]._is_cut_short and self._is_running_elsewhere(due[-1]):
-            raise UsageError(
-                f"{session.name!r} is running in another kernel. Open it again when that ends."
-            )
+        if due[0]._is_cut_short:
+            self._check_idle_elsewhere(session)
+            if self._stored_state(session) != (due[-1]._log.id, None):
+                raise UsageError(f"{session.name!r} has changed in the store. Open it again.")
+        if mismatches := self.engine.mismatches(due[0]._log):
+            raise UsageError(f"{session.name!r} cannot be recovered yet. {' '.join(mismatches)}")
         # On a copy, so that a refusal leaves the session as it is.
         draft, runs = copy(session), []
         draft._head = due[0]._previous
@@ -108,6 +120,9 @@ class Sessions:
                 )
             runs.append(draft._prepare(Ask(top.agent, **top.call, recovers=old._log.events)))
             runs[-1].session, draft._head = session, runs[-1]
+            if old._job and (job := runs[-1]._job):
+                # Its takes go back to the cell that asked, when that is run again.
+                job.tree.replay = replace(job.tree.replay, cell=old._job.tree.replay.cell)
         before, session._head = session._head, runs[-1]
         self.save(session, before)
         self.background += runs[-1:] * background
@@ -116,6 +131,7 @@ class Sessions:
     def rename(self, session: Session, name: str) -> None:
         if self._named.get(_checked(name), session) is not session:
             raise UsageError(f"The book has a session {name!r}. Choose another name.")
+        self._check_idle_elsewhere(session)
         self._unlist(session)
         for other in self.by_id.values():
             if other._origin and other._parent == session._id:
@@ -124,12 +140,15 @@ class Sessions:
         if parent := self.by_id.get(session._parent or ""):
             parent._forks[name] = session
         self.list_as_named(session)
-        self.save(session, session._head)
+        if session._id in self.entries:
+            self.entries[session._id] = replace(self.entries[session._id], name=name)
+        self.engine.journal.change(partial(writing.rename, session=session._id, name=name))
 
     def delete(self, session: Session) -> None:
+        self._check_idle_elsewhere(session)
         own = [run for run in session.runs if run.session is session]
         waiting.cancel(own)
-        self.engine.journal.delete(session._id)
+        self.engine.journal.change(partial(writing.delete, session=session._id))
         taped = (one for run in own for one in run._events if isinstance(one, events.Taped))
         self.engine.tape.forget(event.take for event in taped)
         self._unlist(session)
@@ -142,13 +161,20 @@ class Sessions:
             if names.get(session.name) is session:
                 del names[session.name]
 
-    def _is_running_elsewhere(self, run: Run) -> bool:
+    def _stored_state(self, session: Session) -> tuple[str | None, str | None]:
+        """Its newest run in the store, and that run's status."""
+        with self.engine.journal.reading() as store:
+            head, status, _ = store.state_of(session._id)
+        return head, status
+
+    def _check_idle_elsewhere(self, session: Session) -> None:
         journal = self.engine.journal
         with journal.reading() as store:
-            status, writer = store.states().get(run._log.id, ("gone", ""))
-        if status:
-            raise UsageError("The session has changed in the store. Open it again.")
-        return journal.is_writing(writer)
+            head, status, writer = store.state_of(session._id)
+        if head and not status and writer != journal.id and journal.is_writing(writer):
+            raise UsageError(
+                f"{session.name!r} is running in another kernel. Open it again when that ends."
+            )
 
 
 def _to_recover(session: Session) -> list[Run]:

@@ -2,12 +2,13 @@
 
 import inspect
 from collections.abc import Callable, Collection, Mapping
+from functools import partial, update_wrapper
 from importlib.util import find_spec
 from typing import Any
 
 from agentbook.core.definitions import AgentDefinition
 from agentbook.core.errors import UsageError, unknown
-from agentbook.core.grants import BUILT_IN_TOOLS, MCP_PREFIX, WEB_TOOLS, Grant
+from agentbook.core.grants import BUILT_IN_TOOLS, MCP_PREFIX, WEB_TOOLS, Grant, parse_grant
 from agentbook.core.limits import Limits
 from agentbook.core.protocols import Host
 from agentbook.runtime.kits import grants_of
@@ -131,6 +132,25 @@ def missing_tools(host: Host, agent: AgentDefinition, *, is_loaded: bool) -> lis
                 f"Add one, as in {grant.name}(domain:example.org)."
             )
     return missing
+
+
+def with_its_functions(host: Host, agent: AgentDefinition, *, is_loaded: bool) -> AgentDefinition:
+    """The agent with the functions and variables that it names, to run where they are unknown."""
+    tools: list[Any] = []
+    for entry in agent.tools or ():
+        name = parse_grant(entry).name if isinstance(entry, str) else ""
+        is_own = name and name not in BUILT_IN_TOOLS and not name.startswith(MCP_PREFIX)
+        function = _function(host, agent, name, is_loaded=is_loaded) if is_own else None
+        tools.append(_named(function, name) if function else entry)
+    values = agent.vars if isinstance(agent.vars, dict) else host.variables()
+    given = {name: values[name] for name in agent.vars}
+    return agent.model_copy(update={"tools": agent.tools and tools, "vars": given})
+
+
+def _named(function: Callable[..., Any], name: str) -> Callable[..., Any]:
+    renamed = update_wrapper(partial(function), function)
+    renamed.__name__ = name
+    return renamed
 
 
 def _function(

@@ -1,6 +1,7 @@
 """Waiting for runs, such that an interrupt stops them and keeps what had finished."""
 
 import asyncio
+import time
 from collections.abc import Callable, Sequence
 from threading import Event
 from typing import Protocol
@@ -9,6 +10,7 @@ from agentbook.runtime import questions
 from agentbook.runtime.bridge import SLICE_SECONDS, block_until
 
 STOP_SECONDS = 0.8
+SECONDS_A_RUN = 0.01
 
 
 class Cancellable(Protocol):
@@ -21,7 +23,8 @@ class Cancellable(Protocol):
 def block(runs: Sequence[Cancellable], timeout: float | None = None) -> None:
     try:
         for run in runs:
-            block_until(run._ended, timeout)
+            if not block_until(run._ended, timeout):
+                return
     except KeyboardInterrupt:
         cancel(runs)
         raise
@@ -45,5 +48,6 @@ async def until_ended(
 def cancel(runs: Sequence[Cancellable]) -> None:
     for run in runs:
         run._stop()
+    deadline = time.monotonic() + STOP_SECONDS + len(runs) * SECONDS_A_RUN
     for run in runs:
-        run._ended.wait(STOP_SECONDS)
+        run._ended.wait(max(deadline - time.monotonic(), 0))

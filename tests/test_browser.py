@@ -56,6 +56,10 @@ def test_a_live_graph_can_be_stopped_and_its_cell_run_again(open_page):
     # The saved output has taken the widget's place, and still shows the chosen task.
     expect(output.locator(".agentbook-live")).to_have_count(0)
     expect(output.locator(".inspector")).to_contain_text("echo: quick")
+    page.command("apputils:change-theme", theme="JupyterLab Dark")
+    expect(output.locator(".explorer.dark")).to_be_visible()
+    page.command("apputils:change-theme", theme="JupyterLab Light")
+    expect(output.locator(".explorer.dark")).to_have_count(0)
     output.locator(".pane").press("ArrowRight")
     expect(output.locator(".inspector .title")).to_contain_text("worker #2")
     assert page.tab.evaluate("jupyterapp.shell.currentWidget.content.activeCellIndex") == 3
@@ -74,6 +78,7 @@ def test_a_saved_run_shows_untrusted_with_no_kernel_and_after_nbconvert(open_pag
     )
     page.run(3)
     expect(page.run(4).locator(".agentbook-live svg")).to_have_count(2)
+    expect(page.output(4).get_by_role("progressbar")).to_be_visible()
     expect(page.output(4).locator("img")).to_have_count(2)
     notebook = page.saved()
     assert WIDGET not in json.dumps(notebook.cells)

@@ -215,3 +215,51 @@ def test_writers_that_shared_the_workspace(book, sandbox):
     assert diagnosed([write, work("Write", content, isolation="worktree")]) == []
     assert diagnosed([write], [write]) == []
     assert diagnosed([task(calls([["Write", content]], [write]), "editor")]) == []
+
+
+@pytest.mark.parametrize(
+    ("prompt", "expected"),
+    [
+        (
+            "Summarise the findings above.\n\nKeep it under 200 words.\n- Cite each.",
+            ["missing-context"],
+        ),
+        ("Based on your findings, fix the bug.", ["missing-context"]),
+        ("Now fix the bug we identified earlier.", ["missing-context"]),
+        ("List the data points above the median in budget.md.", []),
+        ("Read the previous report in archive/2023.md.", []),
+        ("Summarize the budget report.", []),
+    ],
+)
+def test_prompts_as_coordinators_write_them(book, server, prompt, expected):
+    server.script(asks(task(prompt), task("SLEEP 0.05")) if not expected else asks(task(prompt)))
+    assert kinds(book.spawn("lead", "hello")) == expected
+
+
+@pytest.mark.parametrize(
+    ("answer", "expected"),
+    [
+        ("燃料はbudget.md:6にあります。", []),
+        ("Serve it at http://localhost:8000, or connect to example.com:443.", []),
+        ("See line 40 of budget.md.", ["invented-citation"]),
+    ],
+)
+def test_citations_as_answers_write_them(book, server, answer, expected):
+    server.script(asks(["Read", {"file_path": "budget.md"}]), says(answer))
+    assert kinds(book.spawn("worker", "hello")) == expected
+
+
+@pytest.mark.filterwarnings("ignore:solo is asked to delegate")
+@pytest.mark.parametrize(
+    ("prompt", "expected"),
+    [
+        ("You are a coordinator that delegates research to subagents.", ["cannot-delegate"]),
+        ("You will delegate each question to a subagent.", ["cannot-delegate"]),
+        ("Use your own tools, not subagents.", []),
+        ("You summarise what conference delegates said.", []),
+        ("1. Search.\n2. Read it.\n3. List them.\nI want to know what a ferry costs.", []),
+    ],
+)
+def test_instructions_as_people_write_them(book, prompt, expected):
+    book.define(agent("solo", prompt=prompt))
+    assert kinds(book.spawn("solo", "hello")) == expected

@@ -123,7 +123,7 @@ def test_the_handoff_marks_the_sources_that_were_dropped(explore, offline):
     tab = explore(offline.compare(branches, base="base"))
     tab.get_by_role("tab", name="Handoff").click()
     bare, whole = tab.locator(".handoff").all()
-    expect(bare.locator("pre mark.dropped").first).to_contain_text("budget.md:6")
+    expect(bare.locator("pre mark.dropped", has_text="budget.md:6").first).to_be_visible()
     expect(bare.locator("pre mark.kept")).to_have_count(0)
     expect(whole).to_contain_text("0 not passed on")
     tab.get_by_role("tab", name="Diagnosis 1").click()
@@ -174,3 +174,18 @@ def test_it_follows_the_theme(explore, book):
     expect(tab.locator("rect.card").first).to_have_css("fill", "rgb(255, 255, 255)")
     tab.emulate_media(color_scheme="dark")
     expect(tab.locator("rect.card").first).to_have_css("fill", "rgb(32, 36, 44)")
+
+
+def test_a_comparison_shows_its_verdict_each_round_and_a_diff(explore, book):
+    branches = {"lead": "the red {{case}}", "worker": "the <b>blue {{case}}"}
+    cases = ["boat", "pier", "rope", "sail", "mast", "keel"]
+    tab = explore(book.compare(branches, cases=cases, score=lambda run: "red" in run.text))
+    board = tab.locator('[slot="scoreboard"]')
+    expect(board).to_contain_text("lead wins on score")
+    expect(board.get_by_alt_text("score against cost a run")).to_be_visible()
+    tab.get_by_label("Runs shown").select_option("case 1")
+    expect(tab.locator('[slot="foot3"]')).to_contain_text("blue pier", use_inner_text=True)
+    expect(tab.locator('[slot="foot0"]')).to_be_hidden()
+    tab.get_by_role("tab", name="Diff").click()
+    expect(tab.locator("pre del:visible, pre ins:visible")).to_have_text(["red", "<b>blue"])
+    assert tab.evaluate("document.documentElement.scrollWidth") <= 700

@@ -69,6 +69,7 @@ def test_an_interrupted_comparison_keeps_its_finished_branch(kernel, server):
     ]
 
 
+@pytest.mark.slow
 def test_a_kernel_exits_silently_in_the_middle_of_a_run(tmp_path, server, papers):
     with Kernel(tmp_path) as kernel:
         kernel.start_over(server.url, papers)
@@ -80,6 +81,7 @@ def test_a_kernel_exits_silently_in_the_middle_of_a_run(tmp_path, server, papers
     assert [line for line in said if "TCP without encryption" not in line] == []
 
 
+@pytest.mark.slow
 def test_a_script_exits_silently_in_the_middle_of_a_run(server):
     script = f"""
 import threading
@@ -98,6 +100,7 @@ called.wait()
     assert (done.returncode, done.stdout, done.stderr) == (0, "echo: hello\n", "")
 
 
+@pytest.mark.slow
 def test_the_terminal_shows_a_text_graph_once(papers):
     session = """%load_ext agentbook
 %agentbook --pace 0.05
@@ -119,6 +122,7 @@ def test_loading_the_extension_imports_nothing_heavy():
     assert python("-m", "IPython", "--ext", "agentbook", "-c", check).stdout.endswith("set()\n")
 
 
+@pytest.mark.slow
 def test_the_demo_runs_the_tour_on_real_source(tmp_path):
     done = python(ROOT / "scripts" / "demo.py", cwd=tmp_path)
     assert (done.returncode, done.stderr) == (0, "")
@@ -134,6 +138,7 @@ def test_the_demo_runs_the_tour_on_real_source(tmp_path):
     assert (tmp_path / "build" / "tour.html").read_text("utf-8").count("<img") == 3
 
 
+@pytest.mark.slow
 def test_the_tour_runs_unchanged_with_credentials(tmp_path, server, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_API_KEY", "dummy")
     monkeypatch.setenv("ANTHROPIC_BASE_URL", server.url)
@@ -148,6 +153,7 @@ def test_the_tour_runs_unchanged_with_credentials(tmp_path, server, monkeypatch)
     assert {entry["headers"]["authorization"] for entry in server.get("log")} == {"Bearer dummy"}
 
 
+@pytest.mark.slow
 def test_nbclient_saves_a_background_runs_last_picture(tmp_path):
     cells = [
         "%load_ext agentbook\n%agentbook --model offline",

@@ -64,6 +64,7 @@ def test_a_server_that_does_not_start_is_named_before_the_run(new_book, server):
         use(new_book(mcp_servers={"tides": broken}), ASK)
 
 
+@pytest.mark.slow
 def test_a_script_exits_silently_and_takes_its_server_along():
     marker = uuid4().hex
     servers = {"tides": STDIO | {"args": [SCRIPT, marker]}}

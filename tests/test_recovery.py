@@ -61,6 +61,7 @@ def kill(process):
     process.wait()
 
 
+@pytest.mark.slow
 def test_after_a_kill_what_had_finished_is_there_and_is_not_repeated(start, later, server):
     hang = calls([["mark", {"name": "quick"}], ["mark", {"name": "hang"}]])
     process = start(calls([task("first"), task(hang), task("FANOUT 2")]))
@@ -172,3 +173,21 @@ def test_a_recovered_writer_goes_on_in_its_worktree(book, repository):
     run.cancel()
     assert run.wait().session.recover().tasks[0].changes.files == ["begun", "first", "last"]
     assert len(book.changes) == 1
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"model": "offline"}, "ran on sonnet.*Set a key"),
+        ({"workspace": "."}, "--workspace .*papers"),
+    ],
+)
+def test_it_is_not_recovered_on_offline_or_in_another_folder(
+    book, server, papers, options, message
+):
+    run = book.spawn("lead", "SLEEP 60", session="base", background=True)
+    run.cancel()
+    with pytest.warns(UserWarning, match=message):
+        session = Book(**{"base_url": server.url, "workspace": papers} | options).open("base")
+    with pytest.raises(UsageError, match=message):
+        session.recover()

@@ -183,9 +183,9 @@ def test_a_recording_never_gets_a_tool_run(new_book, server, papers):
     assert not (papers / "planted").exists()
 
 
-def test_what_a_recording_lacks_goes_to_offline_which_says_so(book, offline):
+def test_what_a_recording_lacks_goes_to_offline_which_says_so(book, new_book, offline):
     book.spawn("lead", "hello", session="base")
-    (later := Book(model="offline")).open("base")
+    (later := new_book()).open("base")
     later.save_recording("class.json")
     offline.load_recording("class.json")
     shown = offline.spawn("scout", "What does fuel cost?")._repr_mimebundle_()["text/plain"]
@@ -213,3 +213,34 @@ def test_a_recording_as_people_pass_it_on(book, new_book, resave, message):
     else:
         student.load_recording(path)
         assert student.spawn("lead", "héllo").text == "echo: héllo"
+
+
+def test_a_miss_on_a_prompt_that_was_sent_before_names_its_cause(new_book):
+    new_book().spawn("lead", "hello")
+    (book := new_book(replay="on")).define(agent("writer"))
+    assert (
+        "not replayed. Its tool list was"
+        in book.spawn("lead", "hello")._repr_mimebundle_()["text/plain"]
+    )
+    book.spawn("lead", "hello")
+    with pytest.warns(UserWarning, match="sent more than once"):
+        book.save_recording("class.json")
+
+
+def test_a_cell_replaces_its_turn_after_a_recovery_and_in_a_new_kernel(
+    kernel, server, papers, tmp_path
+):
+    options, cell = (
+        f'%agentbook --store "{tmp_path}/store" --replay on',
+        "%spawn lead --session base x",
+    )
+    kernel.run(f"{options}\n%spawn lead --session base first")
+    server.script({"status": 400})
+    kernel.error_line(cell, "cell")
+    kernel.run("%sessions recover base", "another")
+    server.reset()
+    kernel.run(cell, "cell")
+    kernel.start_over(server.url, papers)
+    kernel.run(f"{options}\n%sessions open base")
+    kernel.run(cell, "cell")
+    assert (kernel.value("len(book.sessions['base'].runs)"), server.bodies) == (2, [])

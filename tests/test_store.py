@@ -81,11 +81,30 @@ def test_two_books_that_go_on_with_one_session_lose_nothing(book, later):
     book.spawn("lead", "one", session="base")
     left, right = later().open("base"), later().open("base")
     left.send("left")
-    right.send("right")
+    with pytest.warns(UserWarning, match="Another kernel had gone on with 'base'"):
+        right.send("right")
     assert [later().open(name).runs[1].text for name in ("base", "base~")] == [
         "echo: right",
         "echo: left",
     ]
+
+
+def test_a_stale_book_renames_all_of_a_session_and_cannot_delete_a_running_one(book, later):
+    base = book.spawn("lead", "one", session="base").session
+    stale = later().open("base")
+    base.send("two")
+    stale.rename("final")
+    assert len(later().open("final").runs) == 2
+    run = book.spawn("lead", "SLEEP 60", session="live", background=True)
+    with pytest.raises(UsageError, match="running in another kernel"):
+        later().open("live").delete()
+    run.cancel()
+
+
+def test_the_forks_of_an_opened_session_are_found_by_name(book, later):
+    book.spawn("lead", "one", session="base").session.fork("alt")
+    (new := later()).open("base")
+    assert len(new.spawn("lead", "two", session="alt").session.runs) == 2
 
 
 def test_forks_share_their_history_on_disk(book):
@@ -208,6 +227,7 @@ for _ in range(3):
     assert (done.stderr.count("go on in memory"), cause in done.stderr) == (1, True)
 
 
+@pytest.mark.slow
 def test_two_processes_share_one_store():
     code = """
 book = offline_book()
@@ -264,9 +284,12 @@ def test_sessions_lists_opens_renames_and_deletes(kernel, server, papers, tmp_pa
     names = [line.rsplit(" lead ")[0].split()[:-1] for line in shown.text.splitlines()[2:]]
     assert names == [["base", "●"], ["base"], ["└", "alt"], ["└", "deep"]]
     assert "&lt;b&gt;one" in shown.html
-    kernel.run("alt = %sessions open alt\n%sessions rename deep deeper\n%sessions delete base")
+    kernel.run("alt = %sessions open alt\n%sessions rename deep deeper")
+    ids = kernel.error_line("%sessions delete base").rpartition(": ")[2].split(", ")
+    assert "still stored: alt" in kernel.run(f"%sessions delete {ids[1]}").text
+    kernel.run("%sessions delete base")
     assert kernel.value("alt.runs[0].text") == "echo: <b>one"
     assert "deeper" in kernel.run("%sessions one").text
     assert "two" not in kernel.run("%sessions").text
-    assert "nothing to recover" in kernel.error_line("%sessions recover base")
+    assert "nothing to recover" in kernel.error_line("%sessions recover alt")
     assert "Write `%sessions rename SESSION NAME`" in kernel.error_line("%sessions rename alt")

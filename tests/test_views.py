@@ -141,6 +141,7 @@ def test_a_usual_output_stays_under_100_kb(wordy):
 
 
 @pytest.mark.parametrize(("tasks", "words"), [(1, 300_000), (600, 400)])
+@pytest.mark.slow
 def test_any_output_stays_under_1_mb_and_says_where_it_cut(wordy, tasks, words):
     run = wordy(tasks, words)
     bundle = run._repr_mimebundle_()

@@ -1,5 +1,6 @@
 """The citation check: which sources are real, which were lost, and which came from nowhere."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -67,12 +68,12 @@ def check_citations(answer: str, records: Sequence[RunRecord]) -> Citations:
         returned += [(source, giver, detail) for source in reader.cited_in(text)]
     by_name = defaultdict(list)
     for evidence in returned:
-        by_name[PurePosixPath(evidence[0].document).name].append(evidence)
+        by_name[_name_of(evidence[0])].append(evidence)
     handoffs = [_handoffs(record, reader) for record in records]
     cited = reader.cited_in(answer)
     backed, invented = [], []
     for source in cited:
-        same_name = by_name[PurePosixPath(source.document).name]
+        same_name = by_name[_name_of(source)]
         if found := next((evidence for evidence in same_name if source.is_in(evidence[0])), None):
             backed.append(Citation(str(source), found[1], found[2]))
         else:
@@ -86,6 +87,11 @@ def check_citations(answer: str, records: Sequence[RunRecord]) -> Citations:
             what = "no tool returned that line" if same_name else "no tool returned it"
             invented.append(Citation(str(source), first, f"first cited by {first}; {what}"))
     return Citations(backed, list(_lost(cited, handoffs[-1], records[-1])), invented)
+
+
+def _name_of(source: Source) -> str:
+    """Without any words of a script that puts no space before it."""
+    return re.sub(r"^.*[^\0-\x7f](?=[A-Za-z])", "", PurePosixPath(source.document).name)
 
 
 def _given(records: Sequence[RunRecord]) -> Iterator[tuple[str, str, str]]:

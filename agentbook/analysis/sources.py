@@ -19,6 +19,7 @@ _PLACE = (
     r"`?(?:(?::|#L|,? \(?lines? )(?P<line>\d+)(?:[-–]L?(?P<last>\d+))?)?"
     r"(?:,? \(?(?:pp?\.|page) ?(?P<page>\d+))?"
 )
+_LINE_OF = r"(?:\b[Ll]ine (?P<line_of>\d+) (?:of|in) `?)?"
 _QUOTATION = re.compile(r"“[^\n]*”|`` [^\n]* ``")
 _SOURCE_FIELD = re.compile(r'(?<!\\)"(document|source_url)"\s*:\s*"((?:[^"\\]|\\.)+)"')
 _RECORD = re.compile(r'\{\s*"(?:claim|document|source_url)"')
@@ -42,7 +43,10 @@ class Source:
     def is_in(self, other: "Source") -> bool:
         """Whether `other` names this place, or a place within it."""
         short, long = sorted((self.document, other.document), key=len)
-        same_document = long == short or long.endswith(f"/{short}")
+        before = long.removesuffix(short)[-1:]
+        # Chinese and Japanese put no space before a name.
+        is_whole = before in ("", "/") or (not before.isascii() and short[:1].isascii())
+        same_document = long.endswith(short) and is_whole
         # Only of a PDF do the tools say which page they returned.
         is_unpaged = other.page is None and not long.lower().endswith(".pdf")
         same_page = is_unpaged or self.page in (None, other.page)
@@ -64,9 +68,9 @@ class SourceReader:
         names = [
             *known,
             rf"{_PATH}\.(?:{_SUFFIXES})\b(?![(.]\w|\()",
-            rf"{_PATH}\.[A-Za-z]\w{{0,4}}(?=:\d)",
+            rf"{_PATH}\.(?!(?:com|org|net|io|dev):)[A-Za-z]\w{{0,4}}(?=:\d)",
         ]
-        self._cited = re.compile(f"(?P<document>{'|'.join(names)}){_PLACE}")
+        self._cited = re.compile(f"{_LINE_OF}(?P<document>{'|'.join(names)}){_PLACE}")
 
     def cited_in(self, text: str) -> list[Source]:
         return list(dict.fromkeys(mention.source for mention in self.mentions_in(text)))
@@ -82,6 +86,7 @@ class SourceReader:
         bare = _QUOTATION.sub(_blank, _URL.sub(_blank, text))
         for match in self._cited.finditer(bare):
             line, page = (int(match[name]) if match[name] else None for name in ("line", "page"))
+            line = line or (int(match["line_of"]) if match["line_of"] else None)
             source = Source(match["document"].removeprefix("./"), line, page)
             found.append(Mention(*match.span(), source))
         return sorted(found, key=lambda mention: mention.start)

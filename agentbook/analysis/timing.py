@@ -141,3 +141,23 @@ def _last_inputs(plan: TaskRecord) -> list[TaskRecord]:
 
 def _end(task: TaskRecord) -> float:
     return task.finished or 0
+
+
+def unqueued_seconds(task: TaskRecord) -> float:
+    """How long a task that has ended would have taken, had none of its tree waited in our queue."""
+    clock, starts = 0.0, {}
+    unasked, unfinished = task.children[::-1], sorted(task.children, key=_end, reverse=True)
+    for phase, start, end in spans_of(task):
+        end = end or start
+        while unasked and unasked[-1].asked <= end:
+            child = unasked.pop()
+            starts[child] = clock + (max(child.asked - start, 0) if phase in WORK else 0)
+        ends = []
+        while phase == "subagents" and unfinished and _end(unfinished[-1]) <= end:
+            child = unfinished.pop()
+            ends.append(starts.get(child, clock) + unqueued_seconds(child))
+        if ends:
+            clock = max(clock, *ends)
+        elif phase != "queued":
+            clock += end - start
+    return clock

@@ -3,19 +3,25 @@
 import re
 
 _ASKS = re.compile(
-    r"(?<!\ba )(?<!\bthe )\bdelegates?\b|\bTask tool\b"
+    r"(?<!\ba )(?<!\bthe )\bdelegate\b|\b(?:that|who|and) delegates\b|\bTask tool\b"
     r"|\b(?:spawn|launch|dispatch|use|hand|assign|send|coordinate)\b[^.\n]{0,40}\bsub-?agents?\b",
     re.IGNORECASE,
 )
 _EXCUSED = re.compile(
-    r"\b(?:not|never|no|cannot|without|will|may|who|how|that)\b|n['’]t\b", re.IGNORECASE
+    r"\b(?:not|never|no|cannot|without|(?<!you )will|may|who|how|that|instead of)\b|n['’]t\b",
+    re.IGNORECASE,
 )
 
 
 def asks_to_delegate(prompt: str) -> bool:
     for sentence in re.split(r"(?<=[.;!?\n])", prompt):
         match = _ASKS.search(sentence)
-        if match and not _EXCUSED.search(sentence[: match.start()]) and not sentence.endswith("?"):
+        if not match or sentence.endswith("?"):
+            continue
+        is_relative = match[0].lower().endswith("delegates")
+        if is_relative and not re.match(r"\s*you are\b", sentence, re.IGNORECASE):
+            continue
+        if not _EXCUSED.search(sentence[: match.start() if is_relative else match.end()]):
             return True
     return False
 
@@ -25,8 +31,9 @@ _WORK = (
     r"|summar(?:y|ies)|sources|discussion|conversation|context|information|data)"
 )
 _POINTS_BACK = re.compile(
-    rf"\b{_WORK} (?:\w+ )?(?:above|so far|from (?:earlier|before))\b(?! \d)"
-    rf"|\bthe (?:above|previous|earlier|preceding|aforementioned) {_WORK}"
+    rf"\b{_WORK} (?:\w+ )?(?:above|so far|from (?:earlier|before))\b(?! (?:\d|the\b|an?\b))"
+    rf"|\bthe (?:above|previous|earlier|preceding|aforementioned) {_WORK}\b(?! (?:in|at) )"
+    r"|\bbased on your (?:findings|research)\b|\b(?:we|I) \w+ed earlier\b"
     r"|\bthe above\b(?![ -]\w)"
     r"|\bas (?:we )?(?:discussed|agreed|mentioned (?:above|earlier))\b(?! in)"
     r"|\bwhat (?:we|I|the (?:others?|readers?|researchers?|\w*agents?)) (?:have |has )?"
@@ -35,7 +42,8 @@ _POINTS_BACK = re.compile(
 )
 _BUILDS_ON = re.compile(
     r"\b(?:combine|merge|synthesi[sz]e|summari[sz]e|review|check|verify|critique|edit|polish"
-    rf"|based on|using|from)\s+(?:all )?(?:the|their|those|these)\s+(?:[\w'’]+ ){{0,2}}?{_WORK}\b"
+    rf"|based on|using|from)\s+(?:all )?(?:the|their|those|these)\s+"
+    rf"(?:{_WORK}|(?:[\w'’]+ ){{1,2}}?(?:findings|results|research|drafts?|answers|outputs?))\b"
     r"(?! (?:in|of|on|at|section|below|folder|file)\b|:)",
     re.IGNORECASE,
 )
@@ -50,12 +58,19 @@ _STEP = re.compile(
     re.IGNORECASE | re.MULTILINE,
 )
 _GOAL = re.compile(
-    r"\b(?:goal|objective|aim|criteri(?:a|on)|done when|so that|a good (?:answer|result))\b",
+    r"\b(?:goal|objective|aim|criteri(?:a|on)|done when|so that|a good (?:answer|result)"
+    r"|(?:want|need) to (?:know|decide|find out)|in order to)\b",
     re.IGNORECASE,
 )
 FEWEST_STEPS = 3
-LONGEST_REQUEST = 50
-"""Words. A longer prompt, or one in several parts, may hold what it points to."""
+LONGEST_REQUEST, LONGEST_INSTRUCTIONS = 30, 150
+"""Words that are no instruction, and words in all. A longer prompt may hold what it points to."""
+_INSTRUCTION = re.compile(
+    r"[\s*•-]*(?:now |please )?(?:answer|avoid|be|check|cite|combine|do|don['’]t|focus|format|give"
+    r"|include|keep|limit|list|make|merge|report|return|review|summari[sz]e|synthesi[sz]e|use|write)"
+    r"\b[^:]*:?$",
+    re.IGNORECASE,
+)
 
 
 def points_back(prompt: str) -> str | None:
@@ -82,5 +97,8 @@ def procedure_in(prompt: str) -> list[str]:
 
 def _holds_material(prompt: str) -> bool:
     own = re.sub(r"<system-reminder>.*?</system-reminder>", "", prompt, flags=re.DOTALL).strip()
+    sentences = re.split(r"(?<=[.!?])\s+|\n", own)
+    told = [one for one in sentences if not (_INSTRUCTION.match(one) or _POINTS_BACK.search(one))]
     has_parts = re.search(r"\n\s*(?:\n|[-*•] )", own)
-    return bool(has_parts) or len(own.split()) > LONGEST_REQUEST
+    words = len(" ".join(told).split())
+    return len(own.split()) > LONGEST_INSTRUCTIONS or words > (0 if has_parts else LONGEST_REQUEST)

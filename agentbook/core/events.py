@@ -11,7 +11,7 @@ from agentbook.core.usage import Usage
 
 Status = Literal["queued", "running", "done", "failed", "cancelled", "limited"]
 Decider = Literal["callback", "user", "nobody"]
-NoteKind = Literal["log", "refusal", "limit", "warning"]
+NoteKind = Literal["log", "refusal", "limit", "warning", "replay"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +47,8 @@ class Asked(Event):
     """The keys of the tasks whose results are written into this one's prompt."""
     call: Json = field(default_factory=dict)
     """What it was asked for with, so that it can be started again."""
+    book: Json = field(default_factory=dict)
+    """For a turn: the `model`, and the `workspace` as seen from the store, that the book had."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,6 @@
 """What the runtime needs from a model and from the place where it runs."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -36,6 +36,8 @@ class Meter:
     """What a request has used so far. A stream that breaks or is cancelled is still billed."""
 
     started: float
+    began: Callable[[], None]
+    """To be called when the response begins."""
     usage: Usage = field(default_factory=Usage)
     cost: float | None = 0.0
     text: list[str] = field(default_factory=list)

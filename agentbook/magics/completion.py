@@ -12,10 +12,11 @@ from IPython.core.completer import (
     context_matcher,
 )
 
-from agentbook import archive
+from agentbook import archive, scorers
 from agentbook.book import Book
 from agentbook.comparison import Comparison
 from agentbook.core.errors import UsageError
+from agentbook.core.grants import BUILT_IN_TOOLS
 from agentbook.magics import flags
 from agentbook.magics.options import Option, parse
 from agentbook.magics.sessions import ACTIONS
@@ -124,6 +125,8 @@ def _values(book: Book, kind: str, before: str) -> Iterable[str]:
         "MODEL": [*ALIASES, *book._engine.options.models.aliases, OFFLINE],
         "LEVEL": ["low", "medium", "high", "xhigh", "max"],
         "SCHEMA": ["findings"],
+        "AGENT=OTHER": book.agents,
+        "SCORES": [*scorers.__all__, *tool_names(book._engine.host)[len(BUILT_IN_TOOLS) :]],
         "VARIABLES": [name for name in book._engine.host.variables() if not name.startswith("_")],
         "worktree": ["worktree"],
         "on|off": ["on", "off"],

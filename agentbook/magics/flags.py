@@ -3,9 +3,9 @@
 from agentbook.magics.options import Option
 
 
-def _alias(text: str) -> tuple[str, str]:
-    alias, model = text.split("=")
-    return alias, model
+def _pair(text: str) -> tuple[str, str]:
+    name, value = text.split("=")
+    return name, value
 
 
 def _price(text: str) -> tuple[str, tuple[float, float, float]]:
@@ -51,7 +51,7 @@ AGENTBOOK = [
     Option("mcp-servers", "JSON", "By name, a command or a url: JSON, or a variable's name."),
     Option("base-url", "URL", "Another server for the Messages API. '' goes back to the default."),
     Option("client", "VARIABLE", "A ready async client: Bedrock, Vertex or Foundry."),
-    Option("alias", "NAME=ID", "Point an alias at a model id.", _alias, repeats=True),
+    Option("alias", "NAME=ID", "Point an alias at a model id.", _pair, repeats=True),
     Option("price", "MODEL=IN,OUT,CACHED", "Dollars for a million tokens.", _price, repeats=True),
     Option("pace", "SECONDS", "The time of each offline response.", float),
     *LIMITS,
@@ -88,15 +88,30 @@ SPAWN = [
     _AS,
     _RAW,
 ]
-FORK = [
-    _AT,
-    _MODEL,
-    Option("compact", None, "Replace the history with a summary and the findings."),
-    _AS,
-    _RAW,
+_EFFORT_OF_TOP = Option("effort", "LEVEL", "The coordinator's: low, medium, high, xhigh or max.")
+_SWAP = Option(
+    "swap", "AGENT=OTHER", "Let OTHER serve in the place of a subagent.", _pair, repeats=True
+)
+ONE_FORK = [Option("compact", None, "Replace the history with a summary and the findings.")]
+COMPARISON = [
+    Option("agent", "AGENT", "The coordinator of every branch that names none."),
+    _EFFORT_OF_TOP,
+    _SWAP,
+    Option("cases", "VARIABLE", "Run each branch on each item or row, as {{case}}."),
+    Option("repeats", "NUMBER", "Run each that many times.", int),
+    Option(
+        "score",
+        "SCORES",
+        'Functions of the run, citations_kept, contains("…") or judge("…").',
+        repeats=True,
+    ),
+    Option("cluster", "VARIABLE", "A Dask client to run the trials on."),
+    Option("background", None, "Return at once. The cell goes on updating."),
 ]
+RESUME = Option("resume", None, "Run what was stopped of the last comparison, or of a named one.")
+FORK = [_AT, _MODEL, *ONE_FORK, *COMPARISON, RESUME, _AS, _RAW]
 PLAN_ENTRY = [_AGENT, _MODEL, _PARAMS, _ISOLATION]
-FORK_ENTRY = [_AGENT, _MODEL]
+FORK_ENTRY = [_AGENT, _MODEL, _EFFORT_OF_TOP, _SWAP]
 
 OF_MAGIC = {
     "agentbook": AGENTBOOK,

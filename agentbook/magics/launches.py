@@ -1,4 +1,4 @@
-"""The magics that start work: %spawn and %fork."""
+"""%spawn, and what every magic that starts work gives back."""
 
 import re
 from collections.abc import Mapping
@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any
 
 from agentbook.book import Book
-from agentbook.comparison import Branch, Comparison
 from agentbook.core import templates
 from agentbook.core.actions import Task
 from agentbook.core.errors import UsageError
@@ -16,9 +15,8 @@ from agentbook.magics import flags
 from agentbook.magics.commands import value_of
 from agentbook.magics.entries import FORM, parse_entries
 from agentbook.magics.notebook import Notebook
-from agentbook.magics.options import Parsed, parse, parse_whole
+from agentbook.magics.options import Parsed, parse
 from agentbook.run import Run
-from agentbook.session import Session
 
 
 @dataclass
@@ -58,7 +56,15 @@ def _turn(
     if at is None and session and session in book.sessions:
         at = notebook.turns_to_keep(book.sessions[session])
     params = value_of("--params", options["params"], variables) if "params" in options else None
-    ask = Ask(agent, prompt, params, options.get("model"), at, options.get("background", False))
+    ask = Ask(
+        agent,
+        prompt,
+        params,
+        options.get("model"),
+        at,
+        options.get("background", False),
+        cell=notebook.cell[0] if notebook.cell else None,
+    )
     run = book._start_turn(ask, session)
     notebook.claim(run)
     names = "|".join(option.name for option in flags.SPAWN)
@@ -95,49 +101,6 @@ def _plan(book: Book, parsed: Parsed, body: str, variables: Mapping[str, Any]) -
         None,
         None,
     )
-
-
-def fork(
-    book: Book, notebook: Notebook, line: str, body: str | None, variables: Mapping[str, Any]
-) -> Launch:
-    usage = "`%fork SESSION NAME`, or `%%fork SESSION` above entries `@label: prompt`"
-    expected = 2 if body is None else 1
-    parsed = parse_whole(line, flags.FORK, expected, usage)
-    if len(parsed.words) < expected:
-        raise UsageError(
-            f"{'The fork needs a name' if parsed.words else 'Name the session to fork'}: {usage}."
-        )
-    base, options = book.sessions[parsed.words[0]], parsed.options
-    if body is None:
-        return Launch(_one_fork(book, notebook, base, parsed.words[1], options), options.get("as"))
-    if "compact" in options:
-        raise UsageError("--compact is for one fork. Make it with `%fork SESSION NAME --compact`.")
-    branches = {
-        label: Branch(
-            _expand(entry.prompt, options, variables),
-            model=entry.options.get("model", options.get("model")),
-            agent=entry.options.get("agent"),
-        )
-        for label, entry in parse_entries(body, flags.FORK_ENTRY).items()
-    }
-    return Launch(Comparison(book._sessions, base, branches, options.get("at")), options.get("as"))
-
-
-def _one_fork(
-    book: Book, notebook: Notebook, base: Session, name: str, options: dict[str, Any]
-) -> Session:
-    at, old = options.get("at"), book.sessions.get(name)
-    if (
-        at is None
-        and old
-        and old._origin
-        and old._origin[0] == base.name
-        and not notebook.made_elsewhere(old)
-    ):
-        at = min(old._origin[1], base._length)
-    session = base.fork(name, at=at, model=options.get("model"), compact="compact" in options)
-    notebook.claim(session)
-    return session
 
 
 def _expand(prompt: str, options: Mapping[str, Any], variables: Mapping[str, Any]) -> str:

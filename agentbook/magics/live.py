@@ -44,7 +44,7 @@ class Output(ABC):
 
     @property
     def is_due(self) -> bool:
-        return all(run._ended.is_set() for run in self.subject._runs)
+        return all(run._ended.is_set() for run in self.subject._parts)
 
     def finish(self) -> None:
         with self._lock:
@@ -54,7 +54,7 @@ class Output(ABC):
 
     def _follow(self) -> None:
         pause = FRAME_SECONDS
-        for run in self.subject._runs:
+        for run in self.subject._parts:
             while not run._ended.wait(pause):
                 started = time.thread_time()
                 with self._lock, collector_paused():
@@ -76,7 +76,7 @@ class WidgetOutput(Output):
         self._widget = LiveExplorer(self._listen if stoppable else None)
         self._widget.show(scene := subject._scene())
         view = {"model_id": self._widget.model_id, "version_major": 2, "version_minor": 0}
-        plain = printable(f"{', '.join(panel.title for panel in scene.panels)}: running…")
+        plain = printable(f"{', '.join(panel.title for panel in scene.in_front)}: running…")
         self._handle = DisplayHandle()
         self._handle.display(
             {"application/vnd.jupyter.widget-view+json": view, "text/plain": plain}, raw=True
@@ -95,7 +95,7 @@ class WidgetOutput(Output):
 
     def _listen(self, message: dict[str, Any]) -> None:
         if message["type"] == "stop":
-            for run in self.subject._runs:
+            for run in self.subject._parts:
                 run._stop()
         elif question := questions.waiting.get(message["number"]):
             question.has_buttons = True

@@ -75,4 +75,7 @@ class Notebook(ScriptHost):
 
     def _made_earlier(self, made: Run | Session) -> bool:
         maker = self._made_by.get(made)
+        if maker is None and isinstance(made, Run):
+            # It was opened from the store, or recovered.
+            maker = (made._record.top.call.get("cell") or "", None)
         return bool(maker and self.cell and maker[0] == self.cell[0] and maker != self.cell)

@@ -3,7 +3,7 @@
 import importlib
 import textwrap
 from collections import ChainMap
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -23,7 +23,7 @@ from agentbook.book import Book
 from agentbook.comparison import Comparison
 from agentbook.core.errors import AgentbookError, UsageError, shorten
 from agentbook.core.registry import UnknownNameError
-from agentbook.magics import commands, flags, launches, sessions, tasks
+from agentbook.magics import commands, flags, forks, launches, sessions, tasks
 from agentbook.magics.awaiting import caught_interrupts
 from agentbook.magics.live import Output, PlainOutput
 from agentbook.magics.notebook import Notebook
@@ -35,7 +35,7 @@ from agentbook.views.escaping import printable
 Method = TypeVar("Method", bound=Callable[..., Any])
 _STARTERS = {
     "spawn": launches.spawn,
-    "fork": launches.fork,
+    "fork": forks.fork,
     "tasks": tasks.tasks,
     "sessions": sessions.sessions,
 }
@@ -144,7 +144,7 @@ class AgentbookMagics(Magics):
 
         alt = %fork base alt --model opus
 
-        %%fork base --as result
+        %%fork base --repeats 5 --score citations_kept --as result
         @summary: Hand the writer a short summary.
         @records --model haiku: Hand the writer every finding with its source.
         """
@@ -195,7 +195,7 @@ class AgentbookMagics(Magics):
             )
             if subject is None:
                 raise UsageError("Nothing has run yet. Start with `%spawn AGENT PROMPT`.")
-            if self.notebook.can_redraw and not all(run._ended.is_set() for run in subject._runs):
+            if self.notebook.can_redraw and not all(run._ended.is_set() for run in subject._parts):
                 self.notebook.show_live(subject, stoppable=True)
             else:
                 self.notebook.show(bundles.of_scene(subject._scene()))
@@ -225,7 +225,7 @@ class AgentbookMagics(Magics):
         local: Mapping[str, Any] | None,
         *,
         is_awaited: bool,
-    ) -> Iterator[tuple[object, list[Run]]]:
+    ) -> Iterator[tuple[object, Sequence[waiting.Cancellable]]]:
         """Start a magic's work, and yield its result and the runs that the caller must wait for."""
         with _errors_on_one_line():
             if self.notebook.can_redraw:
@@ -246,10 +246,10 @@ class AgentbookMagics(Magics):
             output = None
             try:
                 output = self._output(result, background=launch.background, is_awaited=is_awaited)
-                yield result, [] if launch.background else result._runs
+                yield result, [] if launch.background else result._parts
             except KeyboardInterrupt:
                 # It may have come while the first frame was drawn, before any wait began.
-                waiting.cancel(result._runs)
+                waiting.cancel(result._parts)
                 raise
             finally:
                 if output and not launch.background:

@@ -1,6 +1,7 @@
 """%sessions: the tree of stored sessions, and opening, recovering, renaming and deleting one."""
 
 import time
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,6 +15,7 @@ from agentbook.views import bundles
 
 ACTIONS = {"open": "SESSION", "recover": "SESSION", "rename": "SESSION NAME", "delete": "SESSION"}
 MOST_LISTED = 50
+MOST_OF_A_NAME = 3
 
 
 def sessions(
@@ -32,6 +34,13 @@ def sessions(
         return Launch(book.open(names[0]))
     if action == "recover":
         return Launch(book._sessions.recover(book.open(names[0]), background=False))
+    stored = [one.entry for one in archive.listing(book._sessions)]
+    ids = [entry.id[: archive.SHORT_ID] for entry in stored if entry.name == names[0]]
+    if action == "delete" and len(ids) > 1:
+        listed = shorten(", ".join(ids), 100)
+        raise UsageError(
+            f"{len(ids)} sessions are named {names[0]!r}. Delete one by its id: {listed}"
+        )
     session = archive.find(book._sessions, names[0], defines=action == "rename")
     subject = f"{session.name} ({session._id[: archive.SHORT_ID]})"
     if action == "rename":
@@ -39,7 +48,10 @@ def sessions(
         notebook.show(bundles.of_remark(f"Renamed {subject} to {names[1]}."))
     else:
         session.delete()
-        notebook.show(bundles.of_remark(f"Deleted {subject}."))
+        kin = (one for one in stored if one.parent == session._id or one.name == f"{session.name}~")
+        left = shorten(", ".join(dict.fromkeys(entry.name for entry in kin)), 100)
+        remark = f" Its forks and earlier states are still stored: {left}." * bool(left)
+        notebook.show(bundles.of_remark(f"Deleted {subject}.{remark}"))
     return Launch()
 
 
@@ -52,6 +64,9 @@ def listing(book: Book, word: str) -> bundles.Bundle:
     if not found:
         nothing = "No sessions yet. Start one with `%spawn AGENT --session NAME …`."
         return bundles.of_remark(f"No session matches {word!r}." if word else nothing)
+    total = len(found)
+    if not word:
+        found = _without_repeats(found)
     in_book = {session._id for session in book.sessions.values()}
     rows = [
         _row(one, is_open=one.entry.id in in_book, indents=not word) for one in found[:MOST_LISTED]
@@ -59,12 +74,24 @@ def listing(book: Book, word: str) -> bundles.Bundle:
     caption = (
         "● is open in this kernel. `%sessions open NAME` opens the newest of a name, or an id."
     )
-    if len(rows) < len(found):
-        caption += f" Showing {len(rows)} of {len(found):,}: search with %sessions WORD."
+    if len(rows) < total:
+        caption += f" Showing {len(rows)} of {total:,}: search with %sessions WORD."
     if any(one.status == "cut short" for one in found[:MOST_LISTED]):
         caption += " `%sessions recover NAME` completes one that was cut short."
     header = ["session", "id", "agent", "turns", "status", "changed", "last prompt"]
     return bundles.of_table(header, rows, caption)
+
+
+def _without_repeats(found: list[archive.Listed]) -> list[archive.Listed]:
+    """A comparison leaves a session for each run, and those would crowd out all others."""
+    parents = {one.entry.parent for one in found}
+    seen: Counter[tuple[str | None, str]] = Counter()
+    kept = []
+    for one in found:
+        seen[kind := (one.entry.parent, one.entry.name)] += 1
+        if seen[kind] <= MOST_OF_A_NAME or one.entry.id in parents:
+            kept.append(one)
+    return kept
 
 
 def _row(listed: archive.Listed, *, is_open: bool, indents: bool) -> list[str]:

@@ -46,6 +46,7 @@ class Claude:
                     async for event in stream:
                         if event.type == "message_start":
                             message = stream.current_message_snapshot
+                            meter.began()
                         elif event.type == "text":
                             meter.text.append(event.text)
                 except ValueError as error:

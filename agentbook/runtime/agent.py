@@ -64,7 +64,14 @@ class Agent(Job):
         """Whether its last response came from a recording, so that no call of it may run."""
         if key not in tree.recovered:
             above = parent.key if parent else None
-            traits = (brief.description, brief.background, brief.inherits, inputs, brief.call)
+            traits = (
+                brief.description,
+                brief.background,
+                brief.inherits,
+                inputs,
+                brief.call,
+                brief.book,
+            )
             self.emit(events.Asked(key, self.now(), self.id, above, definition.name, *traits))
 
     async def work(self) -> Outcome:

@@ -39,6 +39,7 @@ class Brief:
     isolation: str | None = None
     call: Json = field(default_factory=dict)
     """The Task call or the turn's arguments that it was made from."""
+    book: Json = field(default_factory=dict)
 
     @property
     def model_name(self) -> str:

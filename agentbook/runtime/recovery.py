@@ -48,11 +48,11 @@ def take_over(tree: Tree, log: list[events.Event]) -> None:
     kept = [one for one in kept if id(one) not in again and not isinstance(one, events.Questioned)]
     for task in _driven_by_steps(record.top, tree):
         kept += _endings(task, events.Outcome("failed", error=NO_STEPS), last)
-    tree.events += _moved(kept, now() - last)
+    tree.events += moved(kept, now() - last)
     record = record_of(tree.events)
     tree.recovered = {task.key: task for task in record.everyone}
     tree.subagents = len(record.tasks)
-    tree.budget.spent += record.cost or 0
+    tree.batch.spent += record.cost or 0
 
 
 def restore(agent: "Agent") -> TaskRecord | None:
@@ -129,7 +129,7 @@ def _endings(task: TaskRecord, outcome: events.Outcome, at: float) -> Iterator[e
         yield events.Ended(task.key, at, partial)
 
 
-def _moved(log: list[events.Event], seconds: float) -> Iterator[events.Event]:
+def moved(log: list[events.Event], seconds: float) -> Iterator[events.Event]:
     for event in log:
         times = {
             name: getattr(event, name) + seconds

@@ -41,7 +41,9 @@ async def cue_for(agent: "Agent", point: str | int, *, stored: bool, recorded: b
     """`stored` and `recorded` say where a take may come from."""
     replay, brief = agent.tree.replay, agent.brief
     setting = _setting(agent.system, agent.kit.outline, brief.definition.effort, brief.model_name)
-    wanted = Slot(digest(setting.id, agent.history.id, point), replay.trial, agent.key, 0)
+    wanted = Slot(
+        digest(setting.id, agent.history.id, point), replay.trial, replay.lane + agent.key, 0
+    )
     exact = digest(agent.model.name, agent.prefix)
     if recorded and replay.tape.has_recording:
         again = point != "response" or replay.mode == "strict" or not agent.model.is_live

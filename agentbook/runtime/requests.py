@@ -2,6 +2,8 @@
 
 import asyncio
 import random
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from dataclasses import asdict
 from functools import partial
 from typing import TYPE_CHECKING
@@ -74,7 +76,7 @@ def _check(reply: Reply, model: str) -> None:
 
 async def _taped_reply(agent: "Agent") -> Reply:
     cue = await cue_for(agent, "response", stored=True, recorded=True)
-    agent.is_played = False
+    was_played, agent.is_played = agent.is_played, False
     if cue.is_found and cue.take.value:
         return _replayed(agent, cue)
     if cue.is_found:
@@ -83,7 +85,7 @@ async def _taped_reply(agent: "Agent") -> Reply:
         seconds = cue.take.seconds
         cue.keep({}, seconds)
         await asyncio.sleep(seconds + DISMISSAL_SECONDS)
-    await _check_new(agent, cue)
+    await _check_new(agent, cue, was_played=was_played)
     before, started = agent.history, agent.now()
     try:
         reply = await _whole_reply(agent)
@@ -115,16 +117,25 @@ def _replayed(agent: "Agent", cue: Cue) -> Reply:
     return Reply(value["content"], value["stop_reason"], value["refusal_category"])
 
 
-async def _check_new(agent: "Agent", cue: Cue) -> None:
-    """A request that goes to the model, where the user may have counted on replay."""
-    replay = agent.tree.replay
+async def _check_new(agent: "Agent", cue: Cue, *, was_played: bool) -> None:
+    """Say why a request goes to the model, where the user may have counted on replay."""
+    replay, is_first = agent.tree.replay, not agent.has_responded
+    leaves_recording = was_played or (is_first and getattr(agent.parent, "is_played", True))
+    leaves_recording &= replay.tape.has_recording
+    starts_run = replay.mode == "on" and is_first and agent.parent is None
+    if not (replay.mode == "strict" or leaves_recording or starts_run):
+        return
+    journal, new = agent.tree.site.journal, cue.take
+    taped = await in_thread(partial(replay.tape.takes_of, new.slot.task, journal))
+    sentence, _, lines = difference(new, taped).partition("\n")
     if replay.mode == "strict":
-        taped = await in_thread(partial(replay.tape.takes_of, agent.key, agent.tree.site.journal))
-        sentence, _, lines = difference(cue.take, taped).partition("\n")
         problem = f"Replay is strict, and this request is new. {sentence} Undo that, or use"
         raise Halt("failed", f"{problem} `--replay on`.\n{lines}".rstrip())
-    if replay.tape.has_recording and agent.last_request is None and agent.model.name == "offline":
-        agent.note("warning", "This request is not in the recording, so offline answers it.")
+    if leaves_recording:
+        problem = f"This request is not in the recording, so {agent.model.name} answers it."
+        agent.note("warning", f"{problem} {sentence}")
+    elif any(take.history.id == new.history.id for take in taped):
+        agent.note("replay", f"This prompt was sent before, and is not replayed. {sentence}")
 
 
 def _is_dismissed(job: Job | None) -> bool:
@@ -162,12 +173,32 @@ async def _with_retries(agent: "Agent", max_tokens: int) -> Reply:
         await asyncio.sleep(wait)
 
 
+@asynccontextmanager
+async def _cache_warmed(agent: "Agent") -> AsyncIterator[Callable[[], None]]:
+    """Of runs that start alike, one goes first. Its prefix is cached once its response begins."""
+    start = (
+        agent.model.name,
+        agent.prefix,
+        agent.brief.definition.effort,
+        agent.brief.memory.history.id,
+    )
+    own = asyncio.Event()
+    try:
+        if agent.parent is None and agent.model.is_live:
+            first = agent.tree.batch.warming.setdefault(start, own)
+            if first is not own:
+                await first.wait()
+        yield own.set
+    finally:
+        own.set()
+
+
 async def _try_once(agent: "Agent", max_tokens: int) -> Reply:
     tree, definition = agent.tree, agent.brief.definition
     # The slot is held for the request alone. A parent that waits for its children holds none.
-    async with tree.slots:
+    async with _cache_warmed(agent) as began, tree.slots:
         is_free = agent.model.name == "offline"
-        if tree.budget.spent >= tree.limits.usd and not is_free:
+        if tree.batch.spent >= tree.limits.usd and not is_free:
             raise Halt("limited", tree.limits.reached("usd"))
         agent.leave_queue(definition.timeout)
         request = Request(
@@ -178,11 +209,11 @@ async def _try_once(agent: "Agent", max_tokens: int) -> Reply:
             definition.effort,
             tree.limits.idle,
         )
-        meter = tree.in_flight[agent.key] = Meter(agent.now())
+        meter = tree.in_flight[agent.key] = Meter(agent.now(), began)
         try:
             reply = await agent.model.respond(request, meter)
         finally:
-            tree.budget.spent += meter.cost or 0
+            tree.batch.spent += meter.cost or 0
             used = (agent.model.name, meter.usage, meter.cost)
             agent.last_request = events.Requested(agent.key, agent.now(), meter.started, *used)
             agent.emit(agent.last_request)

@@ -3,6 +3,7 @@
 import threading
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from itertools import count
 
 from agentbook.core.takes import Slot, Take
@@ -91,9 +92,10 @@ class Tape:
 
     def takes_of(self, task: str, journal: Journal) -> list[Take]:
         held = [*self._recorded.values(), *self._own.values()]
-        with journal.reading() as store:
-            stored = store.takes_of(task)
-        return [take for some in held for take in some.values() if take.slot.task == task] + stored
+        found = [take for some in held for take in list(some.values()) if take.slot.task == task]
+        with suppress(StoreError), journal.reading() as store:
+            found += store.takes_of(task)
+        return found
 
     def _claim(self, slots: Mapping[Slot, object], wanted: Slot, cell: Cell | None) -> Slot | None:
         with self._lock:

@@ -3,9 +3,10 @@
 import asyncio
 import hashlib
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from agentbook.core.definitions import AgentDefinition
 from agentbook.core.events import Event
@@ -32,10 +33,18 @@ def agent_id(parent: str, *position: object) -> str:
 
 
 @dataclass
-class Budget:
-    """The dollars spent by a run, or by all the runs of a comparison."""
+class Batch:
+    """What the runs of a comparison or a map share. Any other run is a batch of one."""
 
     spent: float = 0.0
+    admission: AbstractAsyncContextManager[object] = field(default_factory=nullcontext)
+    """Lets in a few runs at a time, so that a spend limit leaves whole ones and not many halves."""
+    elsewhere: Callable[[Any], Awaitable[list[Event]]] | None = None
+    """Does a turn's work on another machine, and gives its events."""
+    warming: dict[object, asyncio.Event] = field(default_factory=dict)
+    """By the start that several requests share, whether the first of them has been answered."""
+    trees: dict[object, "Tree"] = field(default_factory=dict)
+    """By strategy, one to copy: its variables are pickled and its warnings given only once."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +70,9 @@ class Replay:
     tape: Tape
     mode: Literal["off", "on", "strict"]
     cell: Cell | None
-    trial: int
+    trial: int = 0
+    lane: str = ""
+    """Tells the tasks of a comparison's runs apart, which have the same keys."""
 
 
 @dataclass
@@ -72,11 +83,13 @@ class Tree:
     limits: Limits
     slots: asyncio.Semaphore
     """The book's model requests in flight."""
-    budget: Budget
+    batch: Batch
     caller_loop: asyncio.AbstractEventLoop | None
     replay: Replay
     agents: list[tuple[AgentDefinition, str | None]]
     """As its log keeps them."""
+    surroundings: dict[str, str]
+    """What a later book must share with this one, for the run to go on as it began."""
     events: list[Event] = field(default_factory=list)
     in_flight: dict[str, Meter] = field(default_factory=dict)
     """By task, its request under way. It is no event, since only a live view has a use for it."""

@@ -3,7 +3,10 @@
 import asyncio
 from dataclasses import replace
 
+from agentbook.core import events
 from agentbook.core.events import Outcome
+from agentbook.core.records import record_of
+from agentbook.runtime import recall
 from agentbook.runtime.agent import Agent
 from agentbook.runtime.briefs import Brief
 from agentbook.runtime.memory import Memory
@@ -44,18 +47,36 @@ class Legacy:
 class Turn(Agent):
     """It queues behind the turn before it, so a busy session never blocks the caller."""
 
-    def __init__(self, tree: Tree, brief: Brief, previous: Legacy | None) -> None:
+    def __init__(self, tree: Tree, brief: Brief, previous: Legacy | None, *, queues: bool) -> None:
         super().__init__(tree, brief, TOP)
-        self._previous = previous
+        self._previous, self._queues = previous, queues
         self.legacy = Legacy(previous)
 
     async def work(self) -> Outcome:
         if self._previous:
             self.brief = replace(self.brief, memory=await self._previous.settled())
-        return await super().work()
+        if not self._queues:
+            # A judge runs here, and at once: the trials could use up all that may be spent.
+            return await super().work()
+        if elsewhere := self.tree.batch.elsewhere:
+            return self._adopt(await elsewhere(self))
+        async with self.tree.batch.admission:
+            return await super().work()
 
     async def clear_up(self) -> None:
         try:
             await super().clear_up()
         finally:
             self.legacy.settle(self.memory if self.has_responded else None)
+
+    def _adopt(self, log: list[events.Event]) -> Outcome:
+        """Take the events of a run on another machine as its own."""
+        record = record_of(log)
+        top = record.top
+        self.tree.batch.spent += record.cost or 0
+        memory = recall.memory_of(top, self.brief.memory, self.tree.site.store.worktrees)
+        self.brief, self.history = replace(self.brief, memory=memory), memory.history
+        self.has_responded = bool(top.responses)
+        # Its first and last events, and the note on a limit before the last, are this job's own.
+        self.tree.events += log[1 : -2 if top.status == "limited" else -1]
+        return recall.outcome_of(top)

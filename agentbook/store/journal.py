@@ -1,6 +1,7 @@
 """A book's store, and the one thread that writes to it while there is something to write."""
 
 import atexit
+import sqlite3
 import threading
 import weakref
 from collections.abc import Callable, Collection, Iterator
@@ -31,7 +32,7 @@ class Journal:
         self.is_on = not folder.is_temporary
         """False with no store, and from the first fault on."""
         self.secrets: Callable[[], Collection[str]] = tuple
-        self._id = uuid4().hex
+        self.id = uuid4().hex
         self._is_checked = False
         self._faults: list[str] = []
         self._changed = threading.Condition()
@@ -85,11 +86,11 @@ class Journal:
     def is_writing(self, writer: str) -> bool:
         return is_held(self.folder.path / "writers" / writer)
 
-    def delete(self, session: str) -> None:
+    def change(self, work: Callable[[sqlite3.Connection], None]) -> None:
         self.catch_up()
         if self.file.exists():
             with transaction(self.file, writes=True, checks=True) as database:
-                writing.delete(database, session)
+                work(database)
 
     def give_up(self, error: Exception) -> None:
         with self._changed:
@@ -133,7 +134,7 @@ class Journal:
         if not self._is_checked:
             with transaction(self.file, writes=False, checks=True):
                 self._is_checked = True
-        held.enter_context(lease(self.folder.path / "writers" / self._id))
+        held.enter_context(lease(self.folder.path / "writers" / self.id))
         return True
 
     def _write(
@@ -144,12 +145,16 @@ class Journal:
             return
         self.folder.make()
         with transaction(self.file, writes=True) as database:
-            write = writing.Writing(database, Encoder(self.secrets()), self._id)
+            write = writing.Writing(database, Encoder(self.secrets()), self.id)
             for entry in entries:
                 write.entry(*entry)
             for log in grown:
                 write.log(log)
         with self._changed:
+            self._faults += [
+                f"Another kernel had gone on with {name!r}. Its turns are kept as {name + '~'!r}."
+                for name in write.overtaken
+            ]
             self._followed |= grown
             for log, written in grown.items():
                 if log.ends_at(written):

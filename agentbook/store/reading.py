@@ -27,6 +27,12 @@ class Reading:
         query = "SELECT head, status, writer FROM sessions JOIN runs ON runs.id = head"
         return {head: (status, writer) for head, status, writer in self._database.execute(query)}
 
+    def state_of(self, session: str) -> tuple[str | None, str | None, str]:
+        """Its newest run, with that run's status and writer."""
+        query = "SELECT head, status, writer FROM sessions JOIN runs ON runs.id = head"
+        row = self._database.execute(f"{query} WHERE sessions.id = ?", (session,)).fetchone()
+        return row or (None, None, "")
+
     def log(
         self, id: str, known: dict[str, Log], variables: Callable[[], Mapping[str, Any]]
     ) -> Log:

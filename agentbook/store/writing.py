@@ -1,6 +1,7 @@
 """Changing the store. Each write asks what is there, since another kernel may have changed it."""
 
 import sqlite3
+import time
 from dataclasses import astuple
 from uuid import uuid4
 
@@ -15,16 +16,18 @@ class Writing:
     def __init__(self, database: sqlite3.Connection, encode: Encoder, writer: str) -> None:
         self._database, self._encode, self._writer = database, encode, writer
         self._linked = {""}
+        self.overtaken: list[str] = []
 
     def entry(self, entry: Entry, head: Log | None, replaces: str | None) -> None:
         """`replaces` is the head that this kernel last knew of. Any other is kept aside."""
         if head:
             self._run_number(head)
-        self._database.execute(
+        aside = self._database.execute(
             "INSERT INTO sessions SELECT ?, name || '~', agent, model, parent, kept, head, turns, "
             "prompt, updated FROM sessions WHERE id = ? AND head NOT IN (?, ?)",
             (uuid4().hex, entry.id, replaces or "", entry.head or ""),
         )
+        self.overtaken += [entry.name] * aside.rowcount
         row = [self._encode.text(one) if isinstance(one, str) else one for one in astuple(entry)]
         self._database.execute(f"REPLACE INTO sessions VALUES ({', '.join('?' * len(row))})", row)
 
@@ -85,6 +88,12 @@ class Writing:
     def _value(self, statement: str, *values: object) -> int:
         row = self._database.execute(statement, values).fetchone()
         return (row and row[0]) or 0
+
+
+def rename(database: sqlite3.Connection, session: str, name: str) -> None:
+    """It becomes the newest of that name."""
+    query = "UPDATE sessions SET name = ?, updated = ? WHERE id = ?"
+    database.execute(query, (name, time.time(), session))
 
 
 def delete(database: sqlite3.Connection, session: str) -> None:

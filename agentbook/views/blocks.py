@@ -18,6 +18,8 @@ from agentbook.views.escaping import Markup, element, joined, printable
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
 
+    from agentbook.views.picture import Picture
+
 LONGEST_NOTE = 2_000
 
 RULE = "1px solid rgba(128,128,128,0.28)"
@@ -64,14 +66,14 @@ def faint(text: str) -> Markup:
 
 def badge(kind: str, text: str) -> Markup:
     style = "border-radius:10px;padding:1px 8px;margin:0 8px;font-size:12px;white-space:nowrap"
-    return element("span", text, style=f"{_tinted(kind)};{style}")
+    return element("span", text, style=f"{tinted(kind)};{style}")
 
 
 def note(kind: str, text: str) -> Markup:
     """A message, and below it any further lines, such as a traceback."""
     first, _, rest = cut(text, LONGEST_NOTE).partition("\n")
     style = "border-radius:6px;padding:4px 10px;margin:4px 0;font-size:12px"
-    return element("div", first, preformatted(rest), style=f"{_tinted(kind)};{style}")
+    return element("div", first, preformatted(rest), style=f"{tinted(kind)};{style}")
 
 
 def preformatted(text: str) -> Markup:
@@ -91,8 +93,8 @@ def diff(text: str) -> Markup:
         flags=re.MULTILINE,
     )
     styles = {
-        "+": _tinted("done"),
-        "-": _tinted("failed"),
+        "+": tinted("done"),
+        "-": tinted("failed"),
         "@": "opacity:0.6",
         "▸": "font-weight:bold",
     }
@@ -108,6 +110,21 @@ def image(kind: str, data: bytes, description: str, width: float | None = None) 
     source = f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
     return element(
         "img", src=source, alt=description, style="max-width:100%;height:auto;margin:0", **size
+    )
+
+
+def picture(drawn: "Picture") -> Markup:
+    # A notebook that is not trusted strips an inline <svg>, but shows this.
+    return image("svg+xml", drawn.svg().encode(), drawn.description, drawn.width)
+
+
+def progress(done: int, total: int) -> Markup:
+    shape = "height:6px;border-radius:3px"
+    width = f"width:{100 * done / total:.1f}%"
+    bar = element("div", style=f"{shape};{width};background:rgb({_TINTS['running']})")
+    counts = {"aria_valuenow": done, "aria_valuemax": total}
+    return element(
+        "div", bar, role="progressbar", style=f"{shape};margin:6px 0;{tinted('')}", **counts
     )
 
 
@@ -143,7 +160,7 @@ def _grid(rows: Sequence[Sequence[str]], style: str, cell_style: str) -> Markup:
     return element("table", *lines, style=f"border-collapse:collapse;margin:6px 0;{style}")
 
 
-def _tinted(kind: str) -> str:
+def tinted(kind: str) -> str:
     return f"background:rgba({_TINTS.get(kind, '128,128,128')},0.16)"
 
 

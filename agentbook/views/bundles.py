@@ -1,13 +1,15 @@
 """What a notebook is sent for each of our objects: HTML, with plain text beside it."""
 
 import json
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
 from agentbook.analysis.diagnosis.case import Diagnosis
 from agentbook.core.errors import shorten
 from agentbook.core.records import RunRecord
-from agentbook.views import blocks, html, labels, text
+from agentbook.core.usage import total_cost
+from agentbook.views import blocks, comparing, html, labels, text
 from agentbook.views.allowances import (
     LADDER,
     MOST_BYTES,
@@ -20,9 +22,11 @@ from agentbook.views.allowances import (
 )
 from agentbook.views.escaping import Markup, joined, printable
 from agentbook.views.explorer.embedding import embedded
+from agentbook.views.panels import Panel
 from agentbook.views.scenes import Scene
 
 LONGEST_DIFF = 50_000
+MOST_RUNS_LISTED = 50
 
 Bundle = dict[str, str]
 Origin = tuple[str, int]
@@ -44,8 +48,8 @@ def of_scene(scene: Scene) -> Bundle:
 
 
 def _of_scene(scene: Scene, allowance: Allowance) -> Bundle:
-    if scene.kind == "comparison":
-        plain = text.comparison(scene.panels, scene.caption)
+    if scene.board:
+        plain = text.comparison(scene.board, scene.in_front, scene.caption)
     else:
         plain = "\n\n".join(filter(None, [scene.caption, *map(text.run, scene.panels)]))
     bundle = _bundle(embedded(scene, allowance), cut(plain, 2 * allowance.answer))
@@ -62,7 +66,49 @@ def _first_runs(scene: Scene, most: int) -> Scene:
         replace(line, panels=[index for index in line.panels if index < most])
         for line in scene.lines[:most]
     ]
-    return replace(scene, panels=scene.panels[:most], caption=caption, lines=lines)
+    rounds = [
+        replace(one, panels=[index for index in one.panels if index < most])
+        for one in scene.rounds
+        if one.panels[0] < most
+    ]
+    return replace(scene, panels=scene.panels[:most], caption=caption, lines=lines, rounds=rounds)
+
+
+class Shown(str):
+    """Text that a notebook shows as HTML."""
+
+    bundle: Bundle
+
+    def _repr_mimebundle_(self, **_: object) -> Bundle:
+        return self.bundle
+
+
+def of_difference(first: Panel, second: Panel) -> Shown:
+    shown = Shown(text.difference(first, second))
+    shown.bundle = _bundle(comparing.difference(first, second, LONGEST_DIFF), shown)
+    return shown
+
+
+def of_runs(records: Sequence[RunRecord]) -> Bundle:
+    """Those that went wrong come first."""
+    statuses = Counter(record.status for record in records)
+    caption = ", ".join(f"{count:,} {status}" for status, count in statuses.items())
+    caption += f" · {labels.dollars(total_cost(record.cost for record in records))}"
+    ordered = sorted(enumerate(records), key=lambda pair: pair[1].status == "done")
+    rows = [
+        [
+            str(index),
+            f"{labels.MARKS[one.status]}\u00a0{one.status}",
+            shorten(one.top.description, 60),
+            shorten(one.top.error or one.top.text, 100),
+            labels.count(len(one.top.changed.files), "file") if one.top.changed else "",
+        ]
+        for index, one in ordered[:MOST_RUNS_LISTED]
+    ]
+    if any("offline" in record.models for record in records):
+        caption += f" · {labels.OFFLINE_NOTE}"
+    caption += f". Showing {len(rows)}." * (len(rows) < len(records))
+    return of_table(["run", "status", "objective", "answer", "changed"], rows, caption)
 
 
 def of_diagnoses(found: list[Diagnosis]) -> Bundle:

@@ -1,7 +1,9 @@
 """Runs as files, by the ending of the name."""
 
+import csv
+import io
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,9 +23,10 @@ TASK_COLUMNS = (
 ).split()
 
 
-def save(scene: Scene, path: Path) -> None:
+def save(scene: Scene, path: Path, more: Mapping[str, Callable[[], str]] = {}) -> None:
     writers: dict[str, Callable[[], str]] = {
-        ".html": lambda: blocks.page(path.stem, blocks.frame(embedded(scene, WHOLE)), scripts())
+        ".html": lambda: blocks.page(path.stem, blocks.frame(embedded(scene, WHOLE)), scripts()),
+        **more,
     }
     if scene.kind == "run":
         writers |= {
@@ -35,7 +38,7 @@ def save(scene: Scene, path: Path) -> None:
         raise UsageError(f"Cannot save as {path.name!r}. End the name in {' or '.join(writers)}.")
     text = writers[path.suffix.lower()]()
     try:
-        path.expanduser().write_text(text, encoding="utf-8")
+        path.expanduser().write_text(text, encoding="utf-8", newline="")
     except OSError as error:
         raise UsageError(f"Cannot write {path}: {error.strerror}. Choose another place.") from None
 
@@ -79,6 +82,29 @@ def graphml(panel: Panel) -> str:
             elif isinstance(value, str):
                 node[name] = printable(value)
     return "\n".join(networkx.generate_graphml(graph)) + "\n"
+
+
+def data_frame(columns: Sequence[str], rows: list[list[Any]], first: int = 0) -> Any:
+    try:
+        import pandas
+    except ImportError:
+        raise UsageError("to_pandas() needs pandas. Install it.") from None
+    return pandas.DataFrame(rows, range(first, first + len(rows)), columns)
+
+
+def csv_of(columns: Sequence[str], rows: list[list[Any]]) -> str:
+    """With a byte-order mark, without which Excel misreads UTF-8."""
+    # Every text is quoted, so that a spreadsheet that splits at semicolons finds no new cell.
+    writer = csv.writer(text := io.StringIO(), quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerows([_inert(cell) for cell in row] for row in [columns, *rows])
+    return f"\ufeff{text.getvalue()}"
+
+
+def _inert(cell: object) -> object:
+    if not isinstance(cell, str):
+        return cell
+    text = printable(cell)
+    return f"'{text}" if re.match(r"\s*[=+\-@＝＋－＠]|[\t\r]", text) else text
 
 
 def task_rows(panel: Panel) -> list[list[Any]]:

@@ -7,12 +7,13 @@ from agentbook.core.errors import shorten
 from agentbook.core.findings import Finding, source_of
 from agentbook.core.records import TaskRecord
 from agentbook.core.schemas import to_json
-from agentbook.views import blocks, labels
+from agentbook.views import blocks, comparing, labels
 from agentbook.views.allowances import Allowance, cut
 from agentbook.views.escaping import Markup, element, joined
 from agentbook.views.panels import Panel
 from agentbook.views.picture import Picture
-from agentbook.views.scenes import Scene
+from agentbook.views.scenes import Round, Scene
+from agentbook.views.scoreboard import Scoreboard
 
 MOST_FINDINGS = 200
 MOST_ARTIFACTS = 8
@@ -21,18 +22,50 @@ FIGURE_WIDTH = 480
 
 
 def still(scene: Scene, allowance: Allowance) -> Markup:
-    parts = [
+    parts: list[list[str]] = [
         [
             element("div", head(scene, panel), slot=f"head{index}"),
-            _image(picture),
+            _image(picture) if index < len(scene.in_front) else "",
             element("div", notes(panel), _ending(panel, allowance), slot=f"foot{index}"),
-            joined(_folded_diagnoses(panel), _tasks(panel, allowance)),
+            joined(_folded_diagnoses(panel), _tasks(panel, allowance))
+            if index < len(scene.in_front)
+            else "",
         ]
         for index, (panel, picture) in enumerate(zip(scene.panels, scene.pictures, strict=True))
     ]
-    if scene.columns > 1:
-        return joined(blocks.faint(scene.caption), blocks.columns(parts, scene.columns))
+    if scene.board:
+        return _comparison(scene, scene.board, parts, allowance)
     return joined(blocks.faint(scene.caption), *(part for column in parts for part in column))
+
+
+def _comparison(
+    scene: Scene, board: Scoreboard, parts: list[list[str]], allowance: Allowance
+) -> Markup:
+    def columns(one: Round) -> Markup:
+        return blocks.columns([parts[index] for index in one.panels], scene.columns)
+
+    differences = [
+        element(
+            "div",
+            comparing.difference(scene.panels[first], scene.panels[second], allowance.text),
+            slot=f"diff{first}-{second}",
+        )
+        for first, second in scene.pairs
+    ]
+    first, *others = scene.rounds
+    return joined(
+        blocks.faint(scene.caption),
+        element("div", comparing.scoreboard(board), slot="scoreboard"),
+        blocks.faint(first.title),
+        columns(first),
+        *(
+            blocks.folded(element("span", one.title, style=blocks.FAINT), columns(one))
+            for one in others
+        ),
+        blocks.folded(element("span", "Differences", style=blocks.FAINT), *differences)
+        if differences
+        else "",
+    )
 
 
 def head(scene: Scene, panel: Panel) -> Markup:
@@ -88,9 +121,7 @@ def _folded_diagnoses(panel: Panel) -> Markup:
 
 
 def _image(picture: Picture) -> Markup:
-    # A notebook that is not trusted strips an inline <svg>, but shows this.
-    image = blocks.image("svg+xml", picture.svg().encode(), picture.description, picture.width)
-    return element("div", image, style="margin:8px 0;text-align:center")
+    return element("div", blocks.picture(picture), style="margin:8px 0;text-align:center")
 
 
 def _ending(panel: Panel, allowance: Allowance) -> Markup:

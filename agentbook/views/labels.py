@@ -47,15 +47,13 @@ def tokens(subject: RunRecord | TaskRecord) -> str:
     """The `offline` model has no tokens, so its counts are marked as estimates."""
     tasks = subject.everyone if isinstance(subject, RunRecord) else [subject]
     estimated = any(request.model == "offline" for task in tasks for request in task.requests)
-    total = subject.usage.total_tokens
-    size = (
-        f"{total}"
-        if total < 1000
-        else f"{total / 1e3:.1f}k"
-        if total < 999_950
-        else f"{total / 1e6:.2f}M"
-    )
-    return f"{'≈' if estimated else ''}{size} tokens"
+    return f"{'≈' if estimated else ''}{size(subject.usage.total_tokens)} tokens"
+
+
+def size(total: float) -> str:
+    if total < 999.5:
+        return f"{total:.0f}"
+    return f"{total / 1e3:.1f}k" if total < 999_950 else f"{total / 1e6:.2f}M"
 
 
 def spending(subject: RunRecord | TaskRecord) -> str:

@@ -4,14 +4,17 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import combinations
 from typing import Literal
 
 from agentbook.views.collector import collector_paused
 from agentbook.views.panels import Panel
 from agentbook.views.picture import WIDTH, Picture, draw
+from agentbook.views.scoreboard import Scoreboard
 
 COLUMNS = 3
 NARROWEST_COLUMN = 340
+MOST_PAIRED = 8
 
 
 @dataclass(frozen=True)
@@ -28,15 +31,35 @@ class Line:
 
 
 @dataclass(frozen=True)
+class Round:
+    """The runs of a comparison's branches on one case, in one repeat."""
+
+    title: str
+    panels: Sequence[int]
+
+
+@dataclass(frozen=True)
 class Scene:
     kind: Literal["run", "comparison", "session"]
     panels: list[Panel]
     caption: str = ""
     lines: Sequence[Line] = ()
+    rounds: Sequence[Round] = ()
+    board: Scoreboard | None = None
+
+    @property
+    def in_front(self) -> list[Panel]:
+        """Those that are shown before the reader chooses others."""
+        return self.panels[: len(self.rounds[0].panels)] if self.rounds else self.panels
+
+    @property
+    def pairs(self) -> list[tuple[int, int]]:
+        """Those whose difference can be shown."""
+        return [pair for one in self.rounds for pair in combinations(one.panels[:MOST_PAIRED], 2)]
 
     @property
     def columns(self) -> int:
-        return min(len(self.panels), COLUMNS) if self.kind == "comparison" else 1
+        return min(len(self.in_front), COLUMNS) if self.kind == "comparison" else 1
 
     def span_of(self, panel: Panel) -> float:
         """The seconds that a whole time bar stands for. Branches share one scale."""

@@ -4,11 +4,13 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
+from agentbook.analysis.diffs import answer_pieces, file_diff
 from agentbook.analysis.timing import seconds
 from agentbook.core.errors import shorten
 from agentbook.core.records import TaskRecord
 from agentbook.views import labels
 from agentbook.views.panels import Panel
+from agentbook.views.scoreboard import Scoreboard
 
 WIDTH = 100
 BAR = 16
@@ -39,13 +41,12 @@ def _figure(figure: tuple[str, str]) -> str:
     return figure[0] if figure[1] in ("wall time", "cost") else " ".join(figure)
 
 
-def comparison(panels: list[Panel], caption: str) -> str:
-    rows = [[panel.title, panel.record.status, *panel.figures[-3:]] for panel in panels]
-    parts = [
-        caption,
-        table(["branch", "status", "time", "tokens", "cost"], rows),
-        *map(summary, panels),
-    ]
+def comparison(board: Scoreboard, panels: list[Panel], caption: str) -> str:
+    header, cells = board.table
+    rows = [[f"{figure} ({below})" if below else figure for figure, below in row] for row in cells]
+    notes = (f"{kind}: {text}" for kind, text in board.notes)
+    head = [f"{caption}. {board.verdict}", table(header, rows), board.spending, *notes]
+    parts = ["\n".join(head), *map(summary, panels)]
     if len(panels) > 3:
         return "\n\n".join(parts + [f"{panel.title}:\n{panel.record.top.text}" for panel in panels])
     width = WIDTH // len(panels) - 3
@@ -58,6 +59,14 @@ def comparison(panels: list[Panel], caption: str) -> str:
         for cells in zip_longest(*columns, fillvalue="")
     )
     return "\n\n".join([*parts, "\n".join(lines)])
+
+
+def difference(first: Panel, second: Panel) -> str:
+    """As `git diff --word-diff` marks it."""
+    forms = {" ": "{}", "-": "[-{}-]", "+": "{{+{}+}}"}
+    pieces = answer_pieces(first.record.top.text, second.record.top.text)
+    words = "".join(forms[kind].format(piece) for kind, piece in pieces)
+    return f"{words}\n\n{file_diff(first.record, second.record)}".strip()
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:

@@ -60,9 +60,9 @@ class Ledger:
         self._git("update-index", "--add", "--replace", "-z", "--stdin", given=_listed(now))
         return line_of(self._git("write-tree"))
 
-    def read(self, *arguments: str) -> bytes:
+    def read(self, *arguments: str, given: bytes = b"") -> bytes:
         """A command that may also need the commits in the agent's own repository."""
-        return self._git(*arguments, variables=self._with_commits)
+        return self._git(*arguments, given=given, variables=self._with_commits)
 
     def patch(self, old: str, new: str, without: Iterable[str] = ()) -> bytes:
         left_out = [*_NOT_WORK, *(f":(exclude,literal){name}" for name in without)]

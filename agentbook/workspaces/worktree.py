@@ -113,6 +113,19 @@ class Worktree:
             return [], ""
         return self._ledger.touched(*ends), self._ledger.patch(*ends).decode(errors="replace")
 
+    def patch(self) -> bytes:
+        return self._ledger.patch(*ends) if (ends := self._ends()) else b""
+
+    def take(self, patch: bytes) -> str | None:
+        """Make the changes of another worktree in this new one. Returns what went wrong."""
+        try:
+            if patch:
+                self._ledger.read("apply", "--whitespace=nowarn", given=patch)
+        except GitError:
+            (kept := self.files / "worker.patch").write_bytes(patch)
+            return f"The worker's files differ from yours, so its changes are left in {kept}."
+        return None
+
     def left_out(self) -> list[str]:
         """Work that is here, and not in the changes: ignored files, stashes and other branches."""
         ignored = self._ledger.ignored()

@@ -1,5 +1,6 @@
 """Rules on what was passed on, and what was not."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
@@ -129,6 +130,7 @@ def invented_citations(case: Case) -> Iterator[Diagnosis]:
         one
         for one in check_citations(top.text, records).invented
         if one.source in places and places[one.source].document not in commands
+        if not re.match(r"https?://(localhost|127\.|0\.0\.0\.0)", one.source)
     ]
     if invented:
         yield Diagnosis(

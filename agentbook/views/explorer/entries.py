@@ -28,9 +28,13 @@ class Describer:
         self._allowance = allowance
         self._tasks: dict[str, tuple[object, Entries]] = {}
         self._known: Entries = {}
+        self._asked = 0.0
 
     def entries(self, scene: Scene, *, unfolded: bool) -> Entries:
         first = scene.panels[0].record.top
+        if first.asked != self._asked:
+            # A live comparison has moved on to its next round.
+            self._asked, self._tasks, self._known = first.asked, {}, {}
         about = {
             "id": f"{scene.kind} {first.asked}",
             "kind": scene.kind,
@@ -38,6 +42,10 @@ class Describer:
             "columns": scene.columns,
             "titles": [panel.title for panel in scene.panels],
             "lines": list(map(asdict, scene.lines)),
+            "rounds": list(map(asdict, scene.rounds)),
+            "allRounds": scene.board
+            and scene.board.standings.cases * scene.board.standings.repeats,
+            "pairs": scene.pairs if scene.board and scene.board.has_ended else [],
         }
         entries: Entries = {"scene/about/": about}
         for index, panel in enumerate(scene.panels):

@@ -1,6 +1,6 @@
 // The frame around the views: headlines, tabs and answers, and what the reader has chosen.
 
-const VIEWS = { Graph: graphView, Timeline: timelineView, Handoff: handoffView, Diagnosis: diagnosisView };
+const VIEWS = { Graph: graphView, Timeline: timelineView, Handoff: handoffView, Diff: diffView, Diagnosis: diagnosisView };
 
 // It lives in a shadow tree, so the notebook's styles and MathJax leave it alone. The host's
 // children that have a slot stay in sight, and the others are hidden.
@@ -8,7 +8,7 @@ function explore(host, state, send) {
   const scene = () => state.get("scene", "about");
   // The saved output takes the live one's place, and goes on where the reader was.
   const remembered = (window.agentbookViews ??= {});
-  const start = { tab: "Graph", zoom: 1, panel: scene().lines[0]?.panels.at(-1) ?? 0 };
+  const start = { tab: "Graph", zoom: 1, round: 0, panel: scene().lines[0]?.panels.at(-1) ?? 0 };
   const view = (remembered[scene().id] ??= start);
   const change = (changes) => {
     Object.assign(view, changes);
@@ -21,6 +21,7 @@ function explore(host, state, send) {
     chosenIn: (panel) => (view.chosen?.panel === panel ? view.chosen.number : null),
     show: (tab) => change({ tab, zoom: 1 }),
     turnTo: (panel) => change({ panel, chosen: null }),
+    showRound: (round) => change({ round, chosen: null }),
     zoom: (factor) => change({ zoom: Math.min(Math.max(view.zoom * factor, 0.1), 4) }),
     select(panel, number, { reveals = true } = {}) {
       change({ chosen: number === null ? null : { panel, number: String(number) } });
@@ -46,15 +47,17 @@ function explore(host, state, send) {
   const stop = sendButton(app, "Stop", { type: "stop" });
   const bar = make(".bar", make("span.grow", { role: "tablist", onkeydown: nextTab }, tabs), fold, zooms, stop);
   const board = make(".board", bar, stage, remark, inspector.element);
-  const root = make(".explorer", question.element, caption, map, heads, board, feet);
+  const rounds = roundsView(app);
+  const root = make(".explorer", question.element, caption, make("slot", { name: "scoreboard" }), rounds.element, map, heads, board, feet);
   let views = [];
 
   function nextTab({ key }) {
-    const names = Object.keys(VIEWS);
-    const index = names.indexOf(view.tab) + ({ ArrowLeft: -1, ArrowRight: 1 }[key] ?? 0);
-    if (!names[index] || names[index] === view.tab) return;
-    app.show(names[index]);
-    tabs[index].focus();
+    const shown = tabs.filter((tab) => !tab.hidden);
+    const index = shown.findIndex((tab) => tab.firstChild.data === view.tab);
+    const next = shown[index + { ArrowLeft: -1, ArrowRight: 1 }[key]];
+    if (!next) return;
+    app.show(next.firstChild.data);
+    next.focus();
   }
 
   function arrange(panels) {
@@ -64,6 +67,11 @@ function explore(host, state, send) {
     root.style.setProperty("--columns", columns);
     heads.replaceChildren(...panels.map((panel) => make("", slot(`head${panel}`))));
     feet.replaceChildren(...panels.map((panel) => titled(panel, slot(`foot${panel}`))));
+    if (view.tab === "Diff") {
+      views = [diffView(app, panels)];
+      stage.className = "stage";
+      return stage.replaceChildren(views[0].element);
+    }
     views = panels.map((panel) => VIEWS[view.tab](app, panel));
     stage.className = view.tab === "Graph" ? "stage grid" : "stage";
     stage.replaceChildren(...views.map(({ element }, index) => titled(panels[index], element)));
@@ -71,8 +79,8 @@ function explore(host, state, send) {
   }
 
   function update() {
-    const { kind, titles, lines } = scene();
-    const panels = kind === "session" ? [view.panel] : titles.map((_, index) => index);
+    const { kind, titles, lines, pairs } = scene();
+    const panels = kind === "comparison" ? scene().rounds[view.round].panels : [view.panel];
     const abouts = panels.map((panel) => state.get(panel, "about"));
     const statuses = titles.map((_, panel) => state.get(panel, "about").status).join();
     caption.textContent = scene().caption;
@@ -81,6 +89,7 @@ function explore(host, state, send) {
     for (const tab of tabs) {
       const isShown = tab.firstChild.data === view.tab;
       setAll(tab, { "aria-selected": isShown, tabindex: isShown ? 0 : -1 });
+      tab.hidden = tab.firstChild.data === "Diff" && !pairs.length;
     }
     tabs.at(-1).lastChild.textContent = abouts.reduce((sum, { diagnoses }) => sum + diagnoses.length, 0) || "";
     zooms.hidden = !["Graph", "Timeline"].includes(view.tab);
@@ -88,7 +97,7 @@ function explore(host, state, send) {
     redraw(fold, [view.unfolded], () => (fold.textContent = view.unfolded ? "Fold" : "Open all"));
     stop.hidden = !state.get("scene", "kernel");
     remark.textContent = remarkOn(abouts, view);
-    for (const one of [...views, inspector, question]) one.update();
+    for (const one of [...views, rounds, inspector, question]) one.update();
   }
 
   // The page's own text colour says whether it is dark, in any front end.
@@ -96,8 +105,13 @@ function explore(host, state, send) {
     const [red, green, blue] = getComputedStyle(root).color.match(/[\d.]+/g) ?? [];
     root.classList.toggle("dark", Number(red) + Number(green) + Number(blue) > 382);
   }
+  // JupyterLab changes its theme with no transition, and says so on the body.
+  const page = new MutationObserver(() => (root.isConnected ? followTheme() : page.disconnect()));
   root.ontransitionend = followTheme;
-  new ResizeObserver(followTheme).observe(root);
+  new ResizeObserver(() => {
+    page.observe(document.body, { attributes: true });
+    followTheme();
+  }).observe(root);
   // Otherwise JupyterLab would take an arrow or a letter as a command on the cell.
   board.onkeydown = (event) => {
     if (event.key === "Escape" && view.chosen) app.select(0, null);

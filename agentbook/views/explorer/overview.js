@@ -64,3 +64,31 @@ function sendButton(app, label, message) {
   };
   return make("button", { onclick }, label);
 }
+
+// Which case and repeat of a comparison is shown.
+function roundsView(app) {
+  const menu = make("select", { "aria-label": "Runs shown", onchange: () => app.showRound(menu.selectedIndex) });
+  const more = make("span.soft");
+  const element = make("p.rounds", menu, " ", more);
+
+  function update() {
+    const { rounds, allRounds } = app.state.get("scene", "about");
+    element.hidden = !(allRounds > 1);
+    redraw(menu, [rounds.map(({ title }) => title).join()], () => menu.replaceChildren(...rounds.map(({ title }) => make("option", title))));
+    menu.selectedIndex = app.view.round;
+    more.textContent = rounds.length < allRounds ? `${rounds.length} of ${allRounds} are shown here. All are in .runs and .to_pandas().` : "";
+  }
+  return { element, update };
+}
+
+// Python has worked out the difference of each pair, and left it in a slot.
+function diffView(app, panels) {
+  const { pairs, titles } = app.state.get("scene", "about");
+  const options = pairs.filter(([first]) => panels.includes(first)).map(([first, second]) => {
+    return make("option", { value: `diff${first}-${second}` }, `${titles[first]} → ${titles[second]}`);
+  });
+  const slot = make("slot");
+  const update = () => (slot.name = menu.value);
+  const menu = make("select", { "aria-label": "Branches compared", onchange: update }, options);
+  return { element: make(".difference", menu, slot), update };
+}

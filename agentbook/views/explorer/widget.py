@@ -7,7 +7,7 @@ from typing import Any
 import anywidget
 import traitlets
 
-from agentbook.views import blocks, html
+from agentbook.views import blocks, comparing, html
 from agentbook.views.allowances import LIVE
 from agentbook.views.explorer.embedding import program
 from agentbook.views.explorer.entries import Describer, Entries
@@ -42,6 +42,8 @@ class LiveExplorer(anywidget.AnyWidget):
         for index, panel in enumerate(scene.panels):
             entries[f"scene/slot/head{index}"] = blocks.frame(html.head(scene, panel))
             entries[f"scene/slot/foot{index}"] = blocks.frame(html.notes(panel))
+        if scene.board:
+            entries["scene/slot/scoreboard"] = blocks.frame(comparing.scoreboard(scene.board))
         entries["scene/kernel/"] = self._listen and {"questions": _questions(scene)}
         changed = dict.fromkeys(self._entries.keys() - entries.keys())
         changed |= {

@@ -1,0 +1,103 @@
+"""%fork makes one branch of a session, and %%fork compares several."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from agentbook import scorers
+from agentbook.book import Book
+from agentbook.comparison import Comparison
+from agentbook.core.errors import AgentbookError, UsageError, shorten, unknown
+from agentbook.magics import flags
+from agentbook.magics.commands import value_of
+from agentbook.magics.entries import parse_entries
+from agentbook.magics.launches import Launch
+from agentbook.magics.notebook import Notebook
+from agentbook.magics.options import Option, Parsed, parse_whole
+from agentbook.session import Session
+from agentbook.trials.design import Branch, Design
+
+USAGE = "`%fork SESSION NAME`, or `%%fork [SESSION]` above entries `@label: prompt`"
+
+
+def fork(
+    book: Book, notebook: Notebook, line: str, body: str | None, variables: Mapping[str, Any]
+) -> Launch:
+    parsed = parse_whole(line, flags.FORK, 2 if body is None else 1, USAGE)
+    result: Session | Comparison
+    if body is not None:
+        _refuse(parsed, [*flags.ONE_FORK, flags.RESUME], "%fork")
+        result = _comparison(book, parsed, body, variables)
+    elif "resume" in parsed.options:
+        result = _resumed(book, parsed.words, variables)
+    else:
+        _refuse(parsed, flags.COMPARISON, "%%fork")
+        result = _one_fork(book, notebook, parsed)
+    return Launch(result, parsed.options.get("as"), "background" in parsed.options)
+
+
+def _refuse(parsed: Parsed, options: list[Option], magic: str) -> None:
+    for name in (option.name for option in options if option.name in parsed.options):
+        raise UsageError(f"--{name} is an option of {magic}. The forms are {USAGE}.")
+
+
+def _one_fork(book: Book, notebook: Notebook, parsed: Parsed) -> Session:
+    if len(parsed.words) < 2:
+        problem = "The fork needs a name" if parsed.words else "Name the session to fork"
+        raise UsageError(f"{problem}: {USAGE}.")
+    base, name, options = book.sessions[parsed.words[0]], parsed.words[1], parsed.options
+    at, old = options.get("at"), book.sessions.get(name)
+    is_again = (
+        old and old._origin and old._origin[0] == base.name and not notebook.made_elsewhere(old)
+    )
+    if at is None and is_again and old and old._origin:
+        at = min(old._origin[1], base._length)
+    session = base.fork(name, at=at, model=options.get("model"), compact="compact" in options)
+    notebook.claim(session)
+    return session
+
+
+def _comparison(book: Book, parsed: Parsed, body: str, variables: Mapping[str, Any]) -> Comparison:
+    options, branches = parsed.options, {}
+    base = book.sessions[parsed.words[0]] if parsed.words else None
+    for label, entry in parse_entries(body, flags.FORK_ENTRY).items():
+        given = options | entry.options
+        swap = dict(options.get("swap", []) + entry.options.get("swap", []))
+        chosen = {name: given.get(name) for name in ("model", "effort", "agent")}
+        branches[label] = Branch(entry.prompt, swap=swap, **chosen)
+    cases, cluster = (
+        value_of(f"--{name}", options[name], variables) if name in options else None
+        for name in ("cases", "cluster")
+    )
+    design = Design(
+        book._sessions,
+        branches,
+        base=base,
+        at=options.get("at"),
+        repeats=options.get("repeats", 1),
+        inputs=cases,
+        variables=None if "raw" in options else variables,
+    )
+    score = [one for text in options.get("score", []) for one in _scorers(text, variables)]
+    return book._compare(design, score, cluster)
+
+
+def _scorers(text: str, variables: Mapping[str, Any]) -> list[Any]:
+    """The option's value is the user's own Python, as the rest of the cell is."""
+    names = {**{name: getattr(scorers, name) for name in scorers.__all__}, **variables}
+    try:
+        found = eval(text, names)
+    except AgentbookError:
+        raise
+    except NameError as error:
+        known = (name for name, value in names.items() if callable(value) and name[0] != "_")
+        raise UsageError(unknown("score", error.name or text, known, "Define it first.")) from None
+    except Exception as error:
+        raise UsageError(f"--score {shorten(text, 60)} cannot be read: {error}. Mend it.") from None
+    return list(found) if isinstance(found, list | tuple) else [found]
+
+
+def _resumed(book: Book, names: list[str], variables: Mapping[str, Any]) -> Comparison:
+    found = [value_of("--resume", names[0], variables)] if names else book.comparisons[-1:]
+    if not (found and isinstance(found[0], Comparison)):
+        raise UsageError("There is no such comparison. Name the variable that %%fork --as bound.")
+    return found[0].resume(background=True)

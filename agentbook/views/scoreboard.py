@@ -1,0 +1,144 @@
+"""What every view says about a comparison as a whole."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from agentbook.analysis.standings import Standing, Standings
+from agentbook.analysis.statistics import Estimate
+from agentbook.core.errors import shorten
+from agentbook.core.records import RunRecord
+from agentbook.core.usage import total_cost
+from agentbook.views import labels
+
+MOST_ERRORS = 5
+Cell = tuple[str, str]
+"""A figure, and below it its interval or a remark."""
+
+
+@dataclass(frozen=True)
+class Scoreboard:
+    standings: Standings
+    has_ended: bool
+    changes: Mapping[str, str]
+    """By branch, what it changes besides the prompt."""
+    trials: Sequence[RunRecord]
+    """Those that have ended, the stopped ones that were run again included."""
+    base: Sequence[RunRecord]
+    judged: Sequence[RunRecord]
+
+    @property
+    def progress(self) -> tuple[int, int]:
+        rows = self.standings.rows
+        return sum(row.state != "pending" for row in rows), len(rows)
+
+    @property
+    def verdict(self) -> str:
+        ended, total = self.progress
+        if not self.has_ended:
+            return f"{ended:,} of {labels.count(total, 'run')} have ended." + " Scoring…" * (
+                ended == total
+            )
+        return self.standings.verdict[1]
+
+    @property
+    def winner(self) -> str | None:
+        return self.standings.winner if self.has_ended else None
+
+    @cached_property
+    def table(self) -> tuple[list[str], list[list[Cell]]]:
+        branches = self.standings.branches
+        has_leads = any(one.lead for one in branches)
+        lead = [f"against {shorten(branches[0].branch, 20)}"] * has_leads
+        first, rest = self.standings.scorers[:1], self.standings.scorers[1:]
+        header = ["branch", "runs", *first, *lead, *rest, "latency", "tokens", "cost a run"]
+        return header, [self._line(one, has_leads) for one in branches]
+
+    @property
+    def spending(self) -> str:
+        def spent(records: Sequence[RunRecord]) -> str:
+            return labels.dollars(total_cost(record.cost for record in records))
+
+        parts = [f"{spent(self.trials)} on the branches"]
+        parts += [f"{spent(self.base)} on the base, once"] * bool(self.base)
+        parts += [f"{spent(self.judged)} on the judge"] * bool(self.judged)
+        cases, repeats = self.standings.cases, self.standings.repeats
+        over = f"over {cases} cases" if cases > 1 else f"over {repeats} repeats"
+        method = f" Means, with 95% intervals {over}." if cases * repeats > 1 else ""
+        return f"Spent: {'; '.join(parts)}.{method}"
+
+    @property
+    def notes(self) -> list[tuple[str, str]]:
+        rows, requests = (
+            self.standings.rows,
+            [
+                request
+                for record in self.trials
+                for task in record.everyone
+                for request in task.requests
+            ],
+        )
+        notes = []
+        if any(request.model == "offline" for request in requests):
+            notes.append(("warning", "These ran on offline, so they show mechanics, not quality."))
+        if any(request.replayed for request in requests):
+            notes.append(
+                ("log", "Replayed requests cost nothing, so compare tokens and not dollars.")
+            )
+        if stopped := sum(row.state == "unfinished" for row in rows):
+            mend = "`%fork --resume` or `.resume()` runs them again."
+            notes.append(
+                (
+                    "warning",
+                    f"{stopped:,} of the runs were stopped, by you or the usd limit. {mend}",
+                )
+            )
+        errors = Counter(
+            f"{name} failed: {error}" for row in rows for name, error in row.errors.items()
+        )
+        errors.update(
+            f"A run failed{', and counts as the lowest score' * bool(self.standings.scorers)}: "
+            + shorten((record.top.error or "").partition("\n")[0], 200)
+            for record in self.trials
+            if record.status == "failed" and len(rows) > len(self.changes)
+        )
+        shown = errors.most_common(MOST_ERRORS)
+        notes += [("failed", text + f" (×{times})" * (times > 1)) for text, times in shown]
+        return notes + [
+            ("log", more) for more in [labels.rest(errors, MOST_ERRORS, "to_pandas()")] if more
+        ]
+
+    def _line(self, standing: Standing, has_leads: bool) -> list[Cell]:
+        states = Counter(row.state for row in standing.rows)
+        troubles = {
+            "failed": states["failed"],
+            "stopped": states["unfinished"],
+            "unscored": sum(bool(row.errors) for row in standing.rows),
+        }
+        remark = ", ".join(f"{count} {name}" for name, count in troubles.items() if count)
+        scores = [_cell(one, _score) for one in standing.scores.values()]
+        lead = [_cell(standing.lead, lambda value: _score(value, "+"))] * has_leads
+        return [
+            (standing.branch, self.changes[standing.branch]),
+            (f"{states['answered']} of {len(standing.rows)}", remark),
+            *scores[:1],
+            *lead,
+            *scores[1:],
+            _cell(standing.seconds, labels.duration),
+            _cell(standing.tokens, labels.size),
+            _cell(standing.cost, labels.dollars),
+        ]
+
+
+def _score(value: float, sign: str = "") -> str:
+    return f"{value:{sign},.{2 if abs(value) < 100 else 0}f}".replace("-", "−")
+
+
+def _cell(found: Estimate | None, written: Callable[[float], str]) -> Cell:
+    if found is None:
+        return "–", ""
+    mean, low, high = found
+    if low is None or high is None or written(low) == written(high):
+        return written(mean), ""
+    return written(mean), f"{written(low)} to {written(high)}"
