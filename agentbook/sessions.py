@@ -25,6 +25,8 @@ class Sessions:
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
         self.background: list[Run] = []
+        self.starts = 0
+        """How many times it has begun to start runs."""
         self.by_id: dict[str, Session] = {}
         self.entries: dict[str, Entry] = {}
         """What it has asked the store to keep. With no store, this is all that there is."""
@@ -48,6 +50,7 @@ class Sessions:
         return Session(self, _checked(name), agent)
 
     def start(self, run: Run, *, background: bool) -> Run:
+        self.starts += 1
         run._warn_of_faults()
         if session := run.session:
             before = session._head
@@ -123,6 +126,7 @@ class Sessions:
             if old._job and (job := runs[-1]._job):
                 # Its takes go back to the cell that asked, when that is run again.
                 job.tree.replay = replace(job.tree.replay, cell=old._job.tree.replay.cell)
+        self.starts += 1
         before, session._head = session._head, runs[-1]
         self.save(session, before)
         self.background += runs[-1:] * background

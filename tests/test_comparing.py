@@ -274,3 +274,16 @@ rows, braces = [{"q": "{{a}}"}, {"q": "SLEEP 60"}], "{{case.q}}"
     assert (len(server.bodies), kernel.value("first is result.runs['plain'][0]")) == (2, True)
     assert "Did you mean 'short'" in kernel.error_line("%%fork --score shrot\n@lead: x")
     assert "an option of %%fork" in kernel.error_line("%fork base alt --repeats 2")
+
+
+def test_an_interrupt_between_two_starts_stops_and_shows_every_trial(kernel):
+    kernel.run("""
+import signal
+def start_and_interrupt(run, start=book._sessions.start, **options):
+    start(run, **options)
+    signal.raise_signal(signal.SIGINT)
+book._sessions.start = start_and_interrupt
+""")
+    cell = kernel.finish(kernel.start("%%fork --as result\n@lead: SLEEP 60\n@worker: SLEEP 60"))
+    assert "2 of the runs were stopped" in cell.text
+    assert kernel.value("[runs[0].status for runs in result.runs.values()]") == ["cancelled"] * 2

@@ -4,8 +4,8 @@ import ast
 import inspect
 import signal
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from IPython.core.interactiveshell import InteractiveShell
@@ -63,14 +63,19 @@ class Awaiting:
 
 
 @contextmanager
-def caught_interrupts() -> Iterator[threading.Event]:
-    """While a cell awaits, a KeyboardInterrupt would land in the kernel's loop and not in it."""
+def caught_interrupts(holds: Callable[[], bool] = lambda: True) -> Iterator[threading.Event]:
+    """While `holds`, an interrupt sets the event and raises nothing."""
     interrupted = threading.Event()
-    previous = signal.signal(signal.SIGINT, lambda *_: interrupted.set())
-    try:
+
+    def catch(*_: object) -> None:
+        if not holds():
+            raise KeyboardInterrupt
+        interrupted.set()
+
+    with ExitStack() as undo:
+        if threading.current_thread() is threading.main_thread():
+            undo.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, catch))
         yield interrupted
-    finally:
-        signal.signal(signal.SIGINT, previous)
 
 
 def _top_level(node: ast.AST) -> Iterator[ast.Call]:

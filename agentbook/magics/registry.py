@@ -4,7 +4,7 @@ import importlib
 import textwrap
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
 
 from IPython.core.interactiveshell import InteractiveShell
@@ -204,6 +204,7 @@ class AgentbookMagics(Magics):
         """What a top-level magic that may wait is rewritten to."""
         with (
             self._running(name, line, cell, None, is_awaited=True) as (result, runs),
+            # While a cell awaits, a KeyboardInterrupt would land in the kernel's loop.
             caught_interrupts() as interrupted,
         ):
             await waiting.until_ended(runs, interrupted.is_set)
@@ -227,28 +228,34 @@ class AgentbookMagics(Magics):
         is_awaited: bool,
     ) -> Iterator[tuple[object, Sequence[waiting.Cancellable]]]:
         """Start a magic's work, and yield its result and the runs that the caller must wait for."""
-        with _errors_on_one_line():
+        with _errors_on_one_line(), ExitStack() as starting:
             if self.notebook.can_redraw:
                 # Before the run, so that its first second is neither slowed nor missed.
                 for module in ("networkx", "agentbook.views.explorer.widget"):
                     importlib.import_module(module)
             variables = ChainMap(dict(local or {}), self.notebook.shell.user_ns)
-            launch = _STARTERS[name](self.book, self.notebook, line, cell, variables)
+            # From the first start to the first frame, an interrupt would leave runs going unseen.
+            book, starts = self.book, self.book._sessions.starts
+            held = starting.enter_context(caught_interrupts(lambda: book._sessions.starts > starts))
+            launch = _STARTERS[name](book, self.notebook, line, cell, variables)
             result = launch.result
             if launch.bind:
                 self.notebook.shell.user_ns[launch.bind] = result
             if name == "tasks" or not isinstance(result, Run | Comparison):
+                starting.close()
                 yield result, launch.awaited
                 if launch.awaited and result is None:
-                    tasks.show_listing(self.book, self.notebook)
+                    tasks.show_listing(book, self.notebook)
                 return
             self._last = result
             output = None
             try:
                 output = self._output(result, background=launch.background, is_awaited=is_awaited)
+                starting.close()
+                if held.is_set():
+                    raise KeyboardInterrupt
                 yield result, [] if launch.background else result._parts
             except KeyboardInterrupt:
-                # It may have come while the first frame was drawn, before any wait began.
                 waiting.cancel(result._parts)
                 raise
             finally:
