@@ -66,6 +66,7 @@ def find(sessions: Sessions, name: str, *, defines: bool) -> Session:
             raise UsageError(unknown("stored session", str(name), names, mend))
         session = _Loading(sessions, store, entries).family(found[0])
     if defines:
+        sessions.engine.roster.look()
         for run in reversed([*session._runs, *session.runs]):
             for agent, file in run._log.agents:
                 sessions.engine.roster.restore(agent, file)

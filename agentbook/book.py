@@ -1,17 +1,18 @@
 """The front door."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-from agentbook import archive, waiting
+from agentbook import archive, exporting, waiting
 from agentbook.changes import Changes, changes_in
 from agentbook.comparison import Comparison
 from agentbook.core.actions import Task
 from agentbook.core.definitions import AgentDefinition
-from agentbook.core.errors import UsageError
+from agentbook.core.errors import UsageError, some_of
 from agentbook.core.limits import Limits
 from agentbook.engine import Ask, Engine
+from agentbook.formats.agent_export import from_sdk, is_from_sdk
 from agentbook.models.choice import DEFAULT_PACE, ModelOptions
 from agentbook.options import Options
 from agentbook.run import Run
@@ -41,6 +42,7 @@ class Book:
         approve: Is given each tool call, and returns "allow", "refuse" or "ask".
         sandbox: "off" lets Bash and Python run with no sandbox and no approval.
         mcp_servers: By name, a `command` with `args` and `env`, or a `url` with `headers`.
+        plugins: Folders whose agents are found, after those of the project and the user.
         aliases: Model ids by alias, over the built-in ones.
         prices: By model, the dollars for a million input, output and cache-read tokens.
         pace: The seconds that each response of the `offline` model takes.
@@ -59,6 +61,7 @@ class Book:
         approve: Callable[..., Any] | None = None,
         sandbox: Literal["on", "off"] = "on",
         mcp_servers: Mapping[str, Any] | None = None,
+        plugins: Sequence[str | Path] = (),
         aliases: Mapping[str, str] | None = None,
         prices: Mapping[str, tuple[float, float, float]] | None = None,
         pace: float = DEFAULT_PACE,
@@ -80,6 +83,7 @@ class Book:
             sandbox=sandbox,
             approve=approve,
             mcp_servers=mcp_servers or {},
+            plugins=plugins,
         )
         self._engine = Engine(options)
         self._sessions = Sessions(self._engine)
@@ -100,7 +104,8 @@ class Book:
 
     @property
     def agents(self) -> Mapping[str, AgentDefinition]:
-        return self._engine.roster.agents
+        """Those that were defined or loaded, and those found in `.claude/agents` and plugins."""
+        return self._engine.roster.look()
 
     @property
     def sessions(self) -> Mapping[str, Session]:
@@ -116,18 +121,30 @@ class Book:
         """The worktrees that wait to be applied or discarded, from earlier kernels too."""
         return changes_in(self._engine.store.worktrees)
 
-    def define(self, definition: AgentDefinition) -> AgentDefinition:
-        """Add an agent, or replace the one of that name from the next run on."""
-        if not isinstance(definition, AgentDefinition):
+    def define(self, definition: Any, *, name: str | None = None) -> AgentDefinition:
+        """Add an agent, or replace the one of that name from the next run on.
+
+        `definition` is an `AgentDefinition`: ours, or the Agent SDK's together with a `name`.
+        """
+        if name and is_from_sdk(definition):
+            agent = from_sdk(definition, name, self._engine.host.warn)
+        elif isinstance(definition, AgentDefinition):
+            agent = AgentDefinition(**dict(definition) | {"name": name}) if name else definition
+        else:
             raise UsageError(
-                f"define() got a {type(definition).__name__}. Pass an AgentDefinition."
+                f"define() got a {type(definition).__name__}. Pass agentbook's AgentDefinition, "
+                'or the Agent SDK\'s with name="…".'
             )
-        self._engine.roster.define(definition)
-        return definition
+        self._engine.roster.define(agent)
+        return agent
 
     def load_agents(self, path: str | Path) -> list[AgentDefinition]:
-        """Define the agents in a Claude Code agent file, or in a folder of them."""
+        """Offer coordinators the agents in a file or a folder, or the found one of that name."""
         return self._engine.roster.load(Path(path).expanduser())
+
+    def to_sdk(self, *names: str) -> dict[str, Any]:
+        """These agents, or all that were defined or loaded, for `ClaudeAgentOptions(agents=…)`."""
+        return exporting.to_sdk(self._engine.roster, names)
 
     def spawn(
         self,
@@ -235,7 +252,7 @@ class Book:
             "sandbox": "off: commands run unguarded" if options.sandbox == "off" else "",
             "approve": getattr(options.approve, "__name__", "set") if options.approve else "",
             "MCP servers": ", ".join(options.mcp_servers),
-            "agents": ", ".join(self.agents),
+            "agents": some_of([*self.agents]),
             "sessions": ", ".join(self.sessions),
         }
         return bundles.of_book(options.models.full_name(self.model), rows)

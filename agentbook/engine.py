@@ -27,7 +27,7 @@ from agentbook.options import Options
 from agentbook.roster import Roster
 from agentbook.runtime import bridge, loop, recovery
 from agentbook.runtime.briefs import Brief, checked_params
-from agentbook.runtime.kits import Kits
+from agentbook.runtime.kits import Kits, calls_anyone
 from agentbook.runtime.plan import Plan
 from agentbook.runtime.servers import Servers
 from agentbook.runtime.tape import Tape
@@ -92,7 +92,7 @@ class Engine:
     journal: Journal
 
     def __init__(self, options: Options) -> None:
-        self.roster = Roster(ScriptHost())
+        self.roster = Roster(ScriptHost(), options.models)
         self._connections, self._servers = Connections(), Servers()
         self.tape = Tape()
         self._unpriced: set[str] = set()
@@ -150,12 +150,20 @@ class Engine:
             raise UsageError(
                 f"The store {str(options.store)!r} holds the workspace. Give it its own folder."
             )
+        starts, plugins = self.roster.places
+        if "plugins" in given:
+            plugins = [Path(plugin).expanduser().resolve() for plugin in options.plugins]
+        for plugin in (plugin for plugin in plugins if "plugins" in given and not plugin.is_dir()):
+            raise UsageError(f"The plugin {str(plugin)!r} is not a folder. Check the path.")
         self.options, self.workspace, self.journal = options, root, journal
+        self.roster.models = options.models
+        self.roster.places = [root, Path.cwd()] if "workspace" in given else starts, plugins
         journal.secrets = options.secrets
 
     def turn(self, ask: Ask, previous: Legacy | None, session: str) -> Turn:
         """A turn that is ready to start. Whatever is wrong with it is refused here, at no cost."""
-        definition = ask.guest or self.roster.agents[ask.agent]
+        agents = self.roster.agents if ask.batch.trees or ask.guest else self.roster.look()
+        definition = ask.guest or agents[ask.agent]
         if not isinstance(ask.prompt, str):
             raise UsageError(f"The prompt is a {type(ask.prompt).__name__}. Pass text.")
         if not (prompt := ask.prompt.strip()) and ask.params is None:
@@ -164,9 +172,12 @@ class Engine:
         if (
             strategy := (ask.agent, ask.model, ask.effort, *ask.swap.items())
         ) not in ask.batch.trees:
-            ask.batch.trees[strategy] = self._tree(
-                self._cast(ask), [(ask.agent, ask.model)], ask.batch
+            ask.batch.trees[strategy] = tree = self._tree(
+                self._cast(ask), [(ask.agent, ask.model)], ask.batch, ask.swap
             )
+            if calls_anyone(definition):
+                reached = (agent.name for agent, _ in tree.agents)
+                self.roster.warn_of_left_out(definition, prompt, reached)
         tree = _copy(ask.batch.trees[strategy], session, ask.trial, ask.lane)
         definition = tree.kits.agents[ask.agent]
         tree.agents = tree.agents + self.roster.as_stored(ask.swap.values())
@@ -200,26 +211,24 @@ class Engine:
         raw: bool,
         background: bool,
     ) -> Plan:
-        known = (
-            task
-            for task in tasks.values()
-            if isinstance(task, Task) and task.agent in self.roster.agents
-        )
-        tree = self._tree(
-            self.roster.everyone, [(task.agent, task.model) for task in known], Batch()
-        )
+        agents = self.roster.look()
+        known = (task for task in tasks.values() if isinstance(task, Task) and task.agent in agents)
+        starters = [(task.agent, task.model) for task in known]
+        tree = self._tree(self.roster.cast(), starters, Batch(), {})
         return Plan(tree, tasks, variables, raw=raw, background=background)
 
     def _cast(self, ask: Ask) -> dict[str, AgentDefinition]:
         """The agents, as the turn's strategy changes them."""
-        agents = self.roster.everyone | ({ask.agent: ask.guest} if ask.guest else {})
+        cast = self.roster.cast()
+        agents = cast | ({ask.agent: ask.guest} if ask.guest else {})
         for name, other in ask.swap.items():
             # Under the same name and description, so that its parent chooses it as before.
             kept = {"name": name, "description": self.roster.agents[name].description}
-            agents[name] = self.roster.agents[other].model_copy(update=kept)
+            agents[name] = cast[self.roster.agents[other].name].model_copy(update=kept)
         if ask.effort:
             agents[ask.agent] = AgentDefinition(**dict(agents[ask.agent]) | {"effort": ask.effort})
-        reached = Kits(agents, lambda *_: []).reach(agents[ask.agent]) if ask.swap else ()
+        kits = Kits(agents, self.roster.offered, lambda *_: [])
+        reached = kits.reach(agents[ask.agent]) if ask.swap else ()
         for name in ask.swap.keys() - {agent.name for agent, _ in reached}:
             raise UsageError(
                 f"{ask.agent} cannot delegate to {name}, so swapping it changes nothing."
@@ -231,18 +240,20 @@ class Engine:
         cast: dict[str, AgentDefinition],
         starters: Iterable[tuple[str, str | None]],
         batch: Batch,
+        swap: Mapping[str, str],
     ) -> Tree:
         """A tree for agents that start on these models."""
         options, limits = self.options, self.options.limits
-        toolbox = Toolbox(
-            self.host, set(self.roster.files), limits, self._servers, options.mcp_servers
-        )
-        kits = Kits(cast, toolbox.find)
+        members = self.roster.members
+        in_files = {name for name in members if members[swap.get(name, name)].file}
+        toolbox = Toolbox(self.host, in_files, limits, self._servers, options.mcp_servers)
+        kits = Kits(cast, self.roster.offered, toolbox.find)
         replays = options.replay != "off" or self.tape.has_recording or bool(batch.elsewhere)
         choice = ModelChoice(options.models, self._connections, replays=replays)
         reached: dict[str, list[str]] = {}
         for name, chosen in dict.fromkeys(starters):
             reached |= self._prepare(kits, choice, Brief(kits.agents[name], "", INHERIT, chosen))
+        self.roster.review([*reached, *swap.values()])
         tools = {tool for names in reached.values() for tool in names}
         is_guarded = options.sandbox == "on" and not tools.isdisjoint(COMMAND_TOOLS)
         sandbox = working_bubblewrap() if is_guarded else None

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -27,6 +27,7 @@ class Options(Checked):
     sandbox: Literal["on", "off"]
     approve: Callable[..., Any] | None
     mcp_servers: Mapping[str, ServerOptions]
+    plugins: Sequence[str | Path]
 
     def secrets(self) -> list[str]:
         """The keys that a run could meet, and that must not reach the store."""

@@ -117,7 +117,7 @@ class Sessions:
         draft._head = due[0]._previous
         for old in due:
             top = old._record.top
-            if self.engine.roster.agents[top.agent].steps:
+            if self.engine.roster.look()[top.agent].steps:
                 raise UsageError(
                     f"{top.agent}: {NO_STEPS} Send the prompt again, with --replay on."
                 )

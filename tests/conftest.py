@@ -8,6 +8,7 @@ from kernels import Kernel
 from agentbook import Book
 from agentbook.tools.sandbox import working_bubblewrap
 
+SETTINGS = ("ANTHROPIC_", "AGENTBOOK_", "AWS_", "CLAUDE_", "JUPYTER", "IPYTHON", "XDG_")
 PAPERS = {
     "budget.md": """# Harbour budget
 Published: 2024-03-01
@@ -34,7 +35,7 @@ Every deckhand completed the safety drill in under four minutes.
 def no_real_keys_or_home(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
-            if name.startswith(("ANTHROPIC_", "AGENTBOOK_", "AWS_", "JUPYTER", "IPYTHON", "XDG_")):
+            if name.startswith(SETTINGS):
                 patch.delenv(name)
         home = str(tmp_path_factory.mktemp("home"))
         for name in ("HOME", "USERPROFILE", "APPDATA"):

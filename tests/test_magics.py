@@ -99,7 +99,7 @@ def test_a_line_magic_works_in_loops_and_functions(kernel):
         ('%%agent lead --description "x" --tools Raed\nBe brief.', "Did you mean 'Read'?"),
         ("%%agent lead --description two words\nBe brief.", "Put a value with spaces in quotes"),
         ("%%agent lead\n---\ndescription: x\ntools: [Read\n---\nHi", "not valid YAML at line 3"),
-        ("%%agent lead\n---\ndescription: x\nHi", "The front matter is not closed"),
+        ("%%agent lead\n---\ndescription: x\nHi", "at line 1 is not closed"),
         ("%agentbook --usd 9 --workspace nowhere", "'nowhere' is not a folder"),
         ("%agentbook --depth -1", "depth is -1"),
         ("%agents show laed", "Did you mean 'lead'?"),

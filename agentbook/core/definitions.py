@@ -9,10 +9,11 @@ from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_v
 
 from agentbook.core.checked import Checked
 from agentbook.core.errors import UsageError
-from agentbook.core.grants import split_tools
+from agentbook.core.grants import DEFAULT_TOOLS, split_tools
 from agentbook.core.schemas import Schema
 
 INHERIT = "inherit"
+MAIN_AGENT = "main-agent"
 
 
 class AgentDefinition(Checked):
@@ -102,10 +103,18 @@ def field_name(spelling: str) -> str:
     return "tools" if name in ("allowed_tools", "tool_names") else name
 
 
-def general_purpose() -> AgentDefinition:
-    """The agent that serves when a Task call names none."""
-    return AgentDefinition(
-        name="general-purpose",
-        description="Searches and reads the workspace, for a task that no other agent fits.",
-        prompt="Do the task with your tools. Report what you found, each fact with its source.",
-    )
+def built_in_agents() -> list[AgentDefinition]:
+    return [
+        AgentDefinition(
+            name="general-purpose",
+            description="Searches and reads the workspace, for a task that no other agent fits.",
+            prompt="Do the task with your tools. Report what you found, each fact with its source.",
+        ),
+        AgentDefinition(
+            name=MAIN_AGENT,
+            description="Goes on with a session that was imported from Claude Code.",
+            prompt="This conversation began in Claude Code. Go on with it, using only the tools "
+            "and subagents that you have now.",
+            tools=["Task", *DEFAULT_TOOLS],
+        ),
+    ]

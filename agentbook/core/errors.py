@@ -1,6 +1,6 @@
 """The two kinds of error, and the wording that their messages share."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from typing import Any
 
@@ -39,6 +39,11 @@ def unknown(kind: str, name: str, known: Iterable[str], mend: str = "") -> str:
     listed = ", ".join(names[:MOST_NAMES_LISTED]) + (", …" if names[MOST_NAMES_LISTED:] else "")
     choices = f" Choose from: {listed}." if names else ""
     return f"Unknown {kind} {name!r}.{choices} {mend}".rstrip()
+
+
+def some_of(names: Sequence[str]) -> str:
+    more = len(names) - MOST_NAMES_LISTED
+    return ", ".join(names[:MOST_NAMES_LISTED]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def explain(error: ValidationError) -> str:

@@ -48,6 +48,13 @@ def tool_name(spelling: str) -> str:
     return _SPELLINGS.get(spelling.lower(), spelling)
 
 
+def in_our_case(entry: str) -> str:
+    """`bash(ls:*)` as `Bash(ls:*)`. Other tools stay as they are written."""
+    name, bracket, scope = entry.strip().partition("(")
+    ours = tool_name(name.strip())
+    return (ours if ours.lower() == name.strip().lower() else name.strip()) + bracket + scope
+
+
 def split_tools(text: str) -> list[str]:
     """Split at the commas outside parentheses, or at the spaces where there is no such comma."""
     text = re.sub(r"\s+\(", "(", text.strip().removeprefix("[").removesuffix("]"))

@@ -8,8 +8,11 @@ from typing import Any
 
 from agentbook.core.definitions import AgentDefinition, field_name
 from agentbook.core.errors import UsageError, closest
+from agentbook.core.grants import in_our_case, split_tools
 
 LARGEST_FILE = 2**20
+LARGEST_HEADER = 2**16
+DEEPEST_HEADER = 50
 
 _FENCE = re.compile(r"-{3,}\s*")
 _ANY_TOOL = re.compile(r"^(tools\s*:)\s*(?:\*|'\*'|\"\*\")\s*$", re.MULTILINE | re.IGNORECASE)
@@ -21,6 +24,9 @@ _IGNORED_KEYS = frozenset(
 )
 
 
+_CODE_KEYS = {"vars": "grant itself your variables", "steps": "run your code"}
+
+
 class NoFrontMatterError(UsageError):
     pass
 
@@ -30,27 +36,50 @@ def has_front_matter(text: str) -> bool:
 
 
 def read_agent_file(path: Path, warn: Callable[[str], None]) -> AgentDefinition:
-    try:
-        if path.stat().st_size > LARGEST_FILE:
-            raise UsageError(f"{path} is larger than 1 MB, which no agent file is.")
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise UsageError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    except OSError as error:
-        raise UsageError(f"{path} cannot be read: {error.strerror}.") from None
+    text = _text_of(path)
     if not has_front_matter(text):
         raise NoFrontMatterError(
             f"{path} has no front matter. Start it with ---, name and description."
         )
     try:
         fields = parse_agent_text(text, lambda message: warn(f"{path}: {message}"))
-        if "name" not in fields:
-            raise UsageError("missing name. Add `name:` to the front matter.")
-        if fields.pop("vars", None):
-            warn(f"{path}: `vars` is ignored, since a file cannot grant itself your variables.")
-        return AgentDefinition(**fields)
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from None
+    for key, power in _CODE_KEYS.items():
+        if fields.pop(key, None):
+            warn(f"{path}: `{key}` is ignored, since a file cannot {power}.")
+    try:
+        if fields.get("name") is None:
+            raise UsageError("missing name. Add `name:` to the front matter.")
+        return AgentDefinition(**fields)
+    except UsageError as error:
+        raise at_its_line(path, error) from None
+
+
+def at_its_line(path: Path, error: UsageError) -> UsageError:
+    """The error with its file, and the line of the first field that it speaks of."""
+    lines = _text_of(path).split("\n")
+    keys: dict[str, int] = {}
+    for number, line in enumerate(lines, 1):
+        if match := _KEY.match(line.lstrip()):
+            keys.setdefault(field_name(match[1]), number)
+    words = re.findall(r"\w+", re.sub(r"^Agent .*?['\"]: ", "", str(error)))
+    fields = (word for word in words if word in AgentDefinition.model_fields)
+    return UsageError(f"{path}, line {keys.get(next(fields, 'tools'), 1)}: {error}")
+
+
+def _text_of(path: Path) -> str:
+    try:
+        if path.exists() and not path.is_file():
+            raise UsageError(f"{path} is not a plain file. Name an agent's .md file.")
+        if path.stat().st_size > LARGEST_FILE:
+            raise UsageError(f"{path} is larger than 1 MB, which no agent file is.")
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise UsageError(f"{path}, line {line}: this is not UTF-8. Save it as UTF-8.") from None
+    except OSError as error:
+        raise UsageError(f"{path} cannot be read: {error.strerror}.") from None
 
 
 def parse_agent_text(text: str, warn: Callable[[str], None]) -> dict[str, Any]:
@@ -64,18 +93,37 @@ def parse_agent_text(text: str, warn: Callable[[str], None]) -> dict[str, Any]:
         (index for index in range(opening + 1, len(lines)) if _FENCE.fullmatch(lines[index])), None
     )
     if closing is None:
-        raise UsageError("The front matter is not closed. End it with a line of three dashes.")
+        raise UsageError(
+            f"The front matter at line {opening + 1} is not closed. End it with a line of three "
+            "dashes."
+        )
+    if sum(map(len, lines[:closing])) > LARGEST_HEADER:
+        raise UsageError("The front matter is larger than 64 kB. Move long text to the prompt.")
     header = _load([""] * (opening + 1) + lines[opening + 1 : closing])
     fields: dict[str, Any] = {}
     for key, value in header.items():
         name = field_name(str(key))
+        if name in fields:
+            raise UsageError(f"{key!r} repeats the field {name}. Keep one of them.")
         if name in AgentDefinition.model_fields:
-            fields[name] = value
+            fields[name] = _tidied(name, value)
         elif name not in _IGNORED_KEYS and (
             guess := closest(name, AgentDefinition.model_fields, 0.8)
         ):
             warn(f"The key {key!r} is ignored. Did you mean {guess!r}?")
     return fields | {"prompt": "\n".join(lines[closing + 1 :])}
+
+
+def _tidied(field: str, value: Any) -> Any:
+    """People write `Sonnet` and `read`, and YAML takes `name: 2024` for a number."""
+    if field in ("tools", "disallowed_tools") and isinstance(value, str | list):
+        entries = split_tools(value) if isinstance(value, str) else value
+        tools = [in_our_case(one) if isinstance(one, str) else one for one in entries]
+        return None if (field, tools) == ("tools", ["*"]) else tools
+    if field in ("model", "effort", "isolation") and isinstance(value, str):
+        is_ours = re.fullmatch(r"[a-z]+|claude-[\w.-]+", value.strip(), re.IGNORECASE)
+        return value.strip().lower() if is_ours else value
+    return str(value) if field == "name" and isinstance(value, int | float) else value
 
 
 def _load(lines: list[str]) -> dict[Any, Any]:
@@ -104,19 +152,34 @@ def _load(lines: list[str]) -> dict[Any, Any]:
 def _yaml(lines: list[str]) -> dict[Any, Any]:
     import yaml
 
-    text = _ANY_TOOL.sub(r"\1", "\n".join(lines))
+    # Pasting from a web page leaves a no-break space after a key, where YAML needs a plain one.
+    text = _ANY_TOOL.sub(r"\1", "\n".join(lines).replace(":\u00a0", ": "))
     try:
-        if any(isinstance(token, yaml.AliasToken) for token in yaml.scan(text)):
-            # A few lines of aliases can stand for gigabytes.
-            raise yaml.MarkedYAMLError(
-                problem="an alias (*name), which must be written out or quoted"
-            )
-        header = yaml.safe_load(text) or {}
-    except (ValueError, RecursionError) as error:
+        _check_bounds(text)
+        header = yaml.load(text, yaml.CSafeLoader) or {}
+    except ValueError as error:
         raise yaml.MarkedYAMLError(problem=str(error)) from None
     if not isinstance(header, dict):
         raise UsageError("The front matter holds no keys. Write lines such as `description: …`.")
     return header
+
+
+def _check_bounds(text: str) -> None:
+    """A few lines of aliases can stand for gigabytes, and deep nesting overflows the stack."""
+    import yaml
+
+    depth = 0
+    for event in yaml.parse(text, yaml.CSafeLoader):
+        depth += isinstance(event, yaml.CollectionStartEvent)
+        depth -= isinstance(event, yaml.CollectionEndEvent)
+        if isinstance(event, yaml.AliasEvent):
+            problem = "an alias (*name), which must be written out or quoted"
+        elif depth > DEEPEST_HEADER:
+            problem = f"more than {DEEPEST_HEADER} levels of nesting"
+        else:
+            continue
+        mark: Any = event.start_mark
+        raise yaml.MarkedYAMLError(problem=problem, problem_mark=mark)
 
 
 def _lift_description(lines: list[str]) -> tuple[list[str], str]:

@@ -17,7 +17,7 @@ from agentbook.book import Book
 from agentbook.comparison import Comparison
 from agentbook.core.errors import UsageError
 from agentbook.core.grants import BUILT_IN_TOOLS
-from agentbook.magics import flags
+from agentbook.magics import agents, flags
 from agentbook.magics.options import Option, parse
 from agentbook.magics.sessions import ACTIONS
 from agentbook.magics.tasks import ON_RUNS, ON_WORKTREES
@@ -28,7 +28,7 @@ from agentbook.toolbox import tool_names
 _MAGIC = re.compile(rf"\s*(?:[\w.]+\s*=\s*)?%%?({'|'.join(flags.OF_MAGIC)})\s(.*)")
 _FRAGMENT = re.compile(r"[\w~-]*$")
 _ACTIONS = {
-    "agents": ["show", "load", "remove"],
+    "agents": [*agents.ACTIONS],
     "tasks": [*ON_RUNS, *ON_WORKTREES],
     "sessions": [*ACTIONS],
 }
@@ -71,7 +71,7 @@ def _in_line(book: Book, magic: str, before: str, fragment: str) -> Iterable[str
     if magic in _ACTIONS and not words:
         return _ACTIONS[magic]
     if (magic in ("spawn", "agent") and not words) or (
-        magic == "agents" and words in (["show"], ["remove"])
+        magic == "agents" and words[0] in agents.ACTIONS and words[0] != "load"
     ):
         return book.agents
     if magic == "sessions" and len(words) == 1:

@@ -44,6 +44,7 @@ AGENTBOOK = [
     _MODEL,
     Option("workspace", "FOLDER", "The folder that file tools are confined to."),
     Option("store", "FOLDER", "The folder for what the book keeps. '' is none."),
+    Option("plugin", "FOLDER", "Also find the agents of this plugin. '' is none.", repeats=True),
     Option("replay", "off|on|strict", "Answer requests from the store. strict refuses new ones."),
     Option("recording", "FILE", "Play a recording: its requests need no key, and run no tool."),
     Option("approve", "FUNCTION", "Returns 'allow', 'refuse' or 'ask' for each call. '' is none."),
@@ -78,6 +79,10 @@ AGENT = [
     Option("steps", "FUNCTION", "A generator that decides in code what it does."),
     Option("include-message-history", None, "Start from its parent's conversation."),
     Option("inherit-parent-system-prompt", None, "Put its parent's system prompt before its own."),
+]
+AGENTS = [
+    Option("to", "FOLDER", "For save: where the files go. Default: .claude/agents."),
+    Option("overwrite", None, "For save: replace files that differ."),
 ]
 SPAWN = [
     Option("session", "SESSION", "Start or resume this session. Default: a fresh one."),
@@ -116,7 +121,7 @@ FORK_ENTRY = [_AGENT, _MODEL, _EFFORT_OF_TOP, _SWAP]
 OF_MAGIC = {
     "agentbook": AGENTBOOK,
     "agent": AGENT,
-    "agents": [],
+    "agents": AGENTS,
     "spawn": SPAWN,
     "fork": FORK,
     "dag": [],

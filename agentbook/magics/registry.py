@@ -23,7 +23,7 @@ from agentbook.book import Book
 from agentbook.comparison import Comparison
 from agentbook.core.errors import AgentbookError, UsageError, shorten
 from agentbook.core.registry import UnknownNameError
-from agentbook.magics import commands, flags, forks, launches, sessions, tasks
+from agentbook.magics import agents, commands, flags, forks, launches, sessions, tasks
 from agentbook.magics.awaiting import caught_interrupts
 from agentbook.magics.live import Output, PlainOutput
 from agentbook.magics.notebook import Notebook
@@ -99,21 +99,23 @@ class AgentbookMagics(Magics):
         The body may be a Claude Code agent file. Options win over its front matter.
         """
         with _errors_on_one_line():
-            commands.define(self.book, self.notebook, line, cell)
+            agents.define(self.book, self.notebook, line, cell)
 
     @line_magic
     @_documented
     def agents(self, line: str) -> None:
         """List the agents, search them, or manage them.
 
-        %agents              all of them
-        %agents WORD         those whose name or description has the word
-        %agents show NAME    one, with its prompt
-        %agents load PATH    define those in a Claude Code agent file, or a folder of them
+        %agents                 all of them, those in .claude/agents too, with their sources
+        %agents WORD            those whose name or description has the word
+        %agents show NAME       one, with its prompt
+        %agents load PATH       offer coordinators those in a file or a folder, or a found NAME
+        %agents check [NAME …]  lint their names, descriptions, tools and prompts
+        %agents save [NAME …]   write files for Claude Code. Default: those defined in cells.
         %agents remove NAME
         """
         with _errors_on_one_line():
-            commands.agents(self.book, self.notebook, line)
+            agents.agents(self.book, self.notebook, line)
 
     @line_cell_magic
     @needs_local_scope

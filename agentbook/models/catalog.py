@@ -7,6 +7,7 @@ from typing import NamedTuple
 from agentbook.core.usage import Usage
 
 OFFLINE = "offline"
+LOCAL = "local:"
 
 ALIASES = {
     "sonnet": "claude-sonnet-5-6",

@@ -57,12 +57,27 @@ class ModelOptions(Checked):
         """The id for an alias. Only a server of the user's own can know names that we do not."""
         aliases = {OFFLINE: OFFLINE} | catalog.ALIASES | dict(self.aliases)
         if known := aliases.get(name) or aliases.get(name.lower()):
-            return known
+            # A retired id is mapped to an alias, so that the mapping does not age too.
+            return aliases.get(known.lower(), known)
         if "claude-" in name or self.has_own_server:
             return name
         raise UsageError(
             unknown("model", name, aliases, "A full id, such as claude-opus-5-5, works too.")
         )
+
+    def is_on_offer(self, name: str) -> bool:
+        """Whether an agent file may choose it. Files name other products' models too."""
+        is_alias = name in (INHERIT, OFFLINE) or name in catalog.ALIASES or name in self.aliases
+        is_id = "claude-" in name and not name.startswith(catalog.LOCAL) and " " not in name
+        return is_alias or is_id
+
+    def doubt_about(self, name: str) -> str | None:
+        """The end of a sentence about a model that an agent file names."""
+        mend = f"Map it with `%agentbook --alias '{name}=sonnet'`."
+        if not self.is_on_offer(name):
+            return f"is unknown, so the parent's model serves. {mend}"
+        is_current = catalog.price_of(name, {}) or name in self.aliases or name in self.prices
+        return f"may be retired. {mend}" if "claude-" in name and not is_current else None
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,15 @@ from typing import Any, Literal
 from pydantic import Field
 
 from agentbook.core.definitions import AgentDefinition
+from agentbook.core.errors import shorten
 from agentbook.core.grants import DELEGATION_TOOLS
 from agentbook.core.inputs import ToolInput, describe
 from agentbook.core.messages import Json
 from agentbook.core.schemas import Schema, to_json
+
+DESCRIPTION_BUDGET = 20_000
+"""Characters of the agents' descriptions in one coordinator's prompt."""
+SHORTEST_CUT = 100
 
 
 class TaskInput(ToolInput):
@@ -93,10 +98,20 @@ def delegation_specs(allowed: Collection[str], menu: list[str]) -> list[Json]:
     return specs
 
 
-def menu_line(agent: AgentDefinition, tools: list[str], *, is_caller: bool) -> str:
+def longest_description(agents: Collection[AgentDefinition]) -> int:
+    """The length to cut at, so that all fit the budget and the short ones stay whole."""
+    left = DESCRIPTION_BUDGET
+    for index, length in enumerate(sorted(len(agent.description) for agent in agents)):
+        if length > (share := left // (len(agents) - index)):
+            return max(share, SHORTEST_CUT)
+        left -= length
+    return DESCRIPTION_BUDGET
+
+
+def menu_line(agent: AgentDefinition, tools: list[str], longest: int, *, is_caller: bool) -> str:
     """How a coordinator sees an agent. The `offline` model reads this layout."""
     shown = [name for name in tools if name not in DELEGATION_TOOLS[1:]]
-    lines = [f"- {agent.name}: {' '.join(agent.description.split())}"]
+    lines = [f"- {agent.name}: {shorten(agent.description, longest)}"]
     lines.append(f"  Tools: {', '.join(shown) or 'none'}")
     if agent.input_schema is not None:
         lines.append(f"  Params: {to_json(Schema(agent.input_schema).json_schema)}")

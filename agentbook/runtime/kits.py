@@ -1,6 +1,6 @@
 """What each agent may use: its tools, and the agents that it may delegate to."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -16,7 +16,7 @@ from agentbook.core.grants import (
     parse_grant,
 )
 from agentbook.core.messages import Json, digest
-from agentbook.runtime.delegation_tools import delegation_specs, menu_line
+from agentbook.runtime.delegation_tools import delegation_specs, longest_description, menu_line
 from agentbook.tools.tool import Tool
 
 FindTools = Callable[[AgentDefinition, Grant], list[Tool]]
@@ -56,8 +56,11 @@ class Kit:
 class Kits:
     """The kits of one run, from the definitions as they stood when it started."""
 
-    def __init__(self, agents: Mapping[str, AgentDefinition], find_tools: FindTools) -> None:
-        self.agents = agents
+    def __init__(
+        self, agents: Mapping[str, AgentDefinition], offered: Sequence[str], find_tools: FindTools
+    ) -> None:
+        """`offered` are the agents of a `Task` that names none."""
+        self.agents, self._offered = agents, offered
         self._find_tools = find_tools
         self._kits: dict[tuple[str, Denied], Kit] = {}
 
@@ -114,8 +117,11 @@ class Kits:
         if "Task" not in names:
             return Kit(tools, on_web, denied, ", ".join(names))
         delegates = self._delegates(agent, denied)
+        longest = longest_description(delegates.values())
         menu = [
-            menu_line(other, _allowed(other, denied | _denials(other)), is_caller=other is agent)
+            menu_line(
+                other, _allowed(other, denied | _denials(other)), longest, is_caller=other is agent
+            )
             for other in delegates.values()
         ]
         described = (f"{other.name}: {other.description}" for other in delegates.values())
@@ -127,7 +133,7 @@ class Kits:
         barred = {name for grant in denied if grant.name == "Task" for name in grant.scope or ()}
         return {
             name: self.agents[name]
-            for name in (self.agents if whom is None else whom)
+            for name in (self._offered if whom is None else whom)
             if name in self.agents and name not in barred
         }
 
@@ -145,6 +151,10 @@ def grants_of(agent: AgentDefinition) -> list[Grant]:
 
 def can_delegate(agent: AgentDefinition) -> bool:
     return "Task" in _allowed(agent, _denials(agent))
+
+
+def calls_anyone(agent: AgentDefinition) -> bool:
+    return can_delegate(agent) and _whom(agent) is None
 
 
 def _denials(agent: AgentDefinition) -> Denied:

@@ -27,7 +27,7 @@ def new_batch(engine: Engine, runs: int, cluster: Any) -> Batch:
 
 def start_map(sessions: Sessions, agent: str, objectives: Sequence[Any], cluster: Any) -> Runs:
     """All are checked before any starts."""
-    definition, runs = sessions.engine.roster.agents[agent], Runs()
+    definition, runs = sessions.engine.roster.look()[agent], Runs()
     batch = new_batch(sessions.engine, len(objectives), cluster)
     for index, objective in enumerate(objectives):
         prompt, params = (objective, None) if isinstance(objective, str) else ("", objective)

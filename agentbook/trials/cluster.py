@@ -1,7 +1,7 @@
 """A turn as one Dask task, seen from the kernel. Dask does all the scheduling."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -12,6 +12,7 @@ from agentbook.core.definitions import AgentDefinition
 from agentbook.core.errors import UsageError, shorten
 from agentbook.core.grants import DEFAULT_TOOLS, WRITING_TOOLS
 from agentbook.engine import Engine
+from agentbook.library import Member
 from agentbook.runtime.bridge import in_thread
 from agentbook.runtime.job import Halt
 from agentbook.runtime.recovery import moved
@@ -32,6 +33,7 @@ class Cluster:
             "workspace": engine.workspace,
             "store": None,
             "replay": "off",
+            "plugins": [],
         }
         self._options = options.model_copy(update=changes)
         self._agents: dict[int, bytes] = {}
@@ -61,15 +63,15 @@ class Cluster:
         return list(moved(log, turn.now() - log[-1].at))
 
     def _order(self, turn: Turn) -> bytes:
-        tree, engine = turn.tree, self._engine
+        tree = turn.tree
         if id(tree.kits) not in self._agents:
             cast = [agent for agent, _ in tree.kits.reach(turn.brief.definition)]
-            self._agents[id(tree.kits)] = pack(list(map(self._portable, cast)))
+            swap = turn.brief.call["swap"]
+            self._agents[id(tree.kits)] = pack([self._portable(agent, swap) for agent in cast])
         tools = {name for _, names in tree.kits.reach(turn.brief.definition) for name in names}
         order = Order(
             self._options,
             self._agents[id(tree.kits)],
-            dict(engine.roster.files),
             turn.brief.definition.name,
             turn.brief.call | {"params": turn.brief.params, "effort": None, "swap": {}},
             turn.brief.memory,
@@ -77,9 +79,11 @@ class Cluster:
         )
         return pack(order, turn.brief.memory.history)
 
-    def _portable(self, agent: AgentDefinition) -> AgentDefinition:
-        is_loaded = agent.name in self._engine.roster.files
-        return with_its_functions(self._engine.host, agent, is_loaded=is_loaded)
+    def _portable(self, agent: AgentDefinition, swap: Mapping[str, str]) -> Member:
+        members = self._engine.roster.members
+        file = members[swap.get(agent.name, agent.name)].file
+        whole = with_its_functions(self._engine.host, agent, is_loaded=bool(file))
+        return Member(whole, members[agent.name].scope, file)
 
     def _landed(
         self, log: list[events.Event], patches: dict[str, bytes], turn: Turn

@@ -49,6 +49,7 @@ class Design:
             raise UsageError(f"repeats={repeats!r} is not a number of runs. Use 1 or more.")
         if base is None and at is not None:
             raise UsageError(f"at={at!r} needs a base session. Name one, or leave it out.")
+        sessions.engine.roster.look()
         self.sessions, self.base, self.repeats = sessions, base, repeats
         # A copy, so that a trial that is run again later still starts from the same turn.
         self.start = base._branch(base.name, at=at, model=None) if base else None

@@ -25,7 +25,6 @@ POLL_SECONDS = 0.1
 class Order:
     options: Options
     agents: bytes
-    files: Mapping[str, Path]
     agent: str
     call: Json
     memory: Memory
@@ -87,9 +86,10 @@ def _run(engine: Engine, order: Order) -> list[events.Event]:
     from distributed import get_worker
 
     engine.roster.host = _WorkerHost()
-    for agent in unpack(order.agents):
-        file = order.files.get(agent.name)
-        engine.roster.restore(agent, file.name if file else None, replaces=True)
+    # The kernel's agents alone, whatever files this machine has.
+    engine.roster.places = (), ()
+    for member in unpack(order.agents):
+        engine.roster.add(member)
     (before := Legacy(None)).settle(order.memory)
     run = Run(engine, engine.turn(Ask(order.agent, **order.call), before, "worker"), None, None)
     run._start()

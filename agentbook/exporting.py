@@ -1,0 +1,69 @@
+"""Taking a book's agents to Claude Code or to the Agent SDK."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from agentbook.core.definitions import INHERIT, AgentDefinition
+from agentbook.core.errors import UsageError
+from agentbook.formats import agent_export
+from agentbook.formats.agent_files import read_agent_file
+from agentbook.models.catalog import ALIASES
+from agentbook.roster import Roster
+
+
+def to_sdk(roster: Roster, names: Sequence[str]) -> dict[str, Any]:
+    agents = _portable(roster, names, [*roster.given], in_file=False)
+    return {agent.name: agent_export.to_sdk(agent) for agent in agents}
+
+
+def save(roster: Roster, names: Sequence[str], folder: Path, *, overwrite: bool) -> list[Path]:
+    """Every file is checked before any is written."""
+    defined = [name for name, member in roster.given.items() if member.scope == "defined"]
+    texts: dict[Path, str] = {}
+    try:
+        for agent in _portable(roster, names, defined, in_file=True):
+            path, text = folder / agent_export.file_name(agent), agent_export.agent_text(agent)
+            if path in texts:
+                raise UsageError(f"Two agents would be saved as {path}. Rename {agent.name!r}.")
+            if path.exists() and not overwrite and not _holds(path, text):
+                raise UsageError(f"{path} exists, and differs. Add --overwrite to replace it.")
+            texts[path] = text
+        folder.mkdir(parents=True, exist_ok=True)
+        for path, text in texts.items():
+            path.write_text(text, encoding="utf-8", errors="replace")
+    except OSError as error:
+        raise UsageError(f"{error.filename} cannot be written: {error.strerror}.") from None
+    return list(texts)
+
+
+def _holds(path: Path, text: str) -> bool:
+    with suppress(UsageError):
+        return agent_export.agent_text(read_agent_file(path, lambda _: None)) == text
+    return False
+
+
+def _portable(
+    roster: Roster, names: Sequence[str], default: Sequence[str], *, in_file: bool
+) -> list[AgentDefinition]:
+    known, agents, losses = roster.look(), [], []
+    for agent in (known[name] for name in dict.fromkeys(names or default)):
+        if agent.steps or not agent.prompt:
+            cause = "is driven by steps" if agent.steps else "has no prompt of its own"
+            if names:
+                raise UsageError(f"{agent.name} {cause}, so it runs only in agentbook.")
+            losses.append(f"{agent.name}: all of it, since it {cause}")
+            continue
+        lost = agent_export.left_behind(agent, in_file=in_file)
+        model = roster.models.aliases.get(agent.model, agent.model)
+        if model.lower() not in (*ALIASES, INHERIT) and not model.startswith("claude-"):
+            lost, model = [*lost, f"the model {model}"], INHERIT
+        agents.append(agent.model_copy(update={"model": model}))
+        losses += [f"{agent.name}: {', '.join(lost)}"] * bool(lost)
+    if not agents:
+        raise UsageError("There is no agent to take along. Define one, or name one.")
+    if losses:
+        target = "Claude Code" if in_file else "the Agent SDK"
+        roster.host.warn(f"This does not carry over to {target}. {'. '.join(losses)}.")
+    return agents

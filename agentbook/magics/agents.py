@@ -1,0 +1,143 @@
+"""%%agent defines an agent, and %agents lists, searches, checks and saves them."""
+
+from pathlib import Path
+
+from agentbook import exporting
+from agentbook.book import Book
+from agentbook.core.definitions import AgentDefinition
+from agentbook.core.errors import UsageError, shorten
+from agentbook.formats.agent_files import parse_agent_text
+from agentbook.formats.agent_folders import AGENTS
+from agentbook.library import as_typed
+from agentbook.magics import flags
+from agentbook.magics.commands import value_of
+from agentbook.magics.notebook import Notebook
+from agentbook.magics.options import parse, parse_whole
+from agentbook.runtime.kits import grants_of
+from agentbook.views import bundles, labels
+
+MOST_ROWS = 100
+MOST_NAMES = 1000
+
+
+def define(book: Book, notebook: Notebook, line: str, body: str) -> None:
+    parsed = parse_whole(line, flags.AGENT, 1, '%%agent NAME --description "…" --tools Read,Grep')
+    fields = (
+        parse_agent_text(body, notebook.warn)
+        | parsed.options
+        | dict(zip(["name"], parsed.words, strict=False))
+    )
+    if "name" not in fields:
+        raise UsageError(
+            "The agent has no name. Write `%%agent NAME`, or `name:` in the front matter."
+        )
+    for name in ("input_schema", "output_schema", "steps"):
+        if isinstance(fields.get(name), str) and fields[name] != "findings":
+            fields[name] = value_of(
+                f"--{name.replace('_', '-')}", fields[name], notebook.variables()
+            )
+    verb = "Redefined" if fields["name"] in book._engine.roster.given else "Defined"
+    agent = book.define(AgentDefinition(**fields))
+    model = "" if agent.model == "inherit" else f", on {agent.model}"
+    notebook.show(bundles.of_remark(f"{verb} {agent.name}, with {_tools(agent)}{model}."))
+
+
+def agents(book: Book, notebook: Notebook, line: str) -> None:
+    action, _, rest = line.strip().partition(" ")
+    book._engine.roster.look()
+    notebook.show(ACTIONS[action](book, rest) if action in ACTIONS else _search(book, line))
+
+
+def _one(text: str, usage: str) -> str:
+    """A name or a path may hold spaces, with or without quotes."""
+    if not (word := text.strip().strip("\"'")):
+        raise UsageError(f"Say what to {usage.split()[0]}: %agents {usage}.")
+    return word
+
+
+def _show(book: Book, line: str) -> bundles.Bundle:
+    agent = book.agents[_one(line, "show NAME")]
+    fields = {name: value for name, value in agent if value and name != "prompt"}
+    fields |= {"tools": _tools(agent)} | ({"vars": ", ".join(agent.vars)} if agent.vars else {})
+    fields["source"] = _sources(book, [agent])[0]
+    rows = [[name, str(getattr(value, "__name__", value))] for name, value in fields.items()]
+    return bundles.of_table([], rows, body=agent.prompt)
+
+
+def _load(book: Book, line: str) -> bundles.Bundle:
+    loaded = book.load_agents(path := _one(line, "load PATH"))
+    return _listing(book, loaded, f"Loaded {labels.count(len(loaded), 'agent')} from {path}.")
+
+
+def _remove(book: Book, line: str) -> bundles.Bundle:
+    book._engine.roster.remove(name := _one(line, "remove NAME"))
+    return bundles.of_remark(f"Removed {name}.")
+
+
+def _check(book: Book, line: str) -> bundles.Bundle:
+    from agentbook.analysis.linting import lint
+
+    names, known = parse(line, [], MOST_NAMES).words, book.agents
+    chosen = [known[name] for name in names or known]
+    rows = [["(a file)", "unreadable", one] for one in book._engine.roster.remarks if not names]
+    rows += map(list, lint(chosen, list(known.values())))
+    caption = f"{labels.count(len(rows), 'remark')} on {labels.count(len(chosen), 'agent')}."
+    if rows[MOST_ROWS:]:
+        caption += f" Showing {MOST_ROWS}: narrow it with %agents check NAME."
+    caption += " The rules are heuristics."
+    return bundles.of_table(["agent", "rule", "remark"], rows[:MOST_ROWS], caption)
+
+
+def _save(book: Book, line: str) -> bundles.Bundle:
+    parsed = parse_whole(line, flags.AGENTS, MOST_NAMES, "%agents save [NAME …] --to FOLDER")
+    folder = Path(parsed.options.get("to", AGENTS)).expanduser().absolute()
+    paths = exporting.save(
+        book._engine.roster, parsed.words, folder, overwrite="overwrite" in parsed.options
+    )
+    return bundles.of_remark(f"Saved {', '.join(map(as_typed, paths))}.")
+
+
+ACTIONS = {"show": _show, "load": _load, "remove": _remove, "check": _check, "save": _save}
+
+
+def _search(book: Book, line: str) -> bundles.Bundle:
+    from agentbook.models.offline.words import stems
+
+    found = list(book.agents.values())
+    if not (words := parse(line, [], 0).rest.lower().split()):
+        return _listing(book, found, "" if found else "No agents yet. Define one with %%agent.")
+    # By its stem, "testing" finds "tests". As typed, it finds part of a name.
+    forms = [[word, *stems(word)[:1]] for word in words]
+
+    def hits(text: str) -> int:
+        return sum(any(form in text for form in some) for some in forms)
+
+    found = [one for one in found if hits(f"{one.name} {one.description}".lower()) == len(words)]
+    found.sort(key=lambda agent: -hits(agent.name.lower()))
+    return _listing(book, found, "" if found else f"No agent matches {line.strip()!r}.")
+
+
+def _listing(book: Book, found: list[AgentDefinition], caption: str) -> bundles.Bundle:
+    shown = found[:MOST_ROWS]
+    rows = [
+        [one.name, shorten(_tools(one), 60), one.model, shorten(one.description, 160), source]
+        for one, source in zip(shown, _sources(book, shown), strict=True)
+    ]
+    if len(rows) < len(found):
+        caption += f" Showing {len(rows)} of {len(found):,}: search with %agents WORD."
+    header = ["agent", "tools", "model", "description", "source"]
+    return bundles.of_table(header, rows, caption.strip())
+
+
+def _sources(book: Book, shown: list[AgentDefinition]) -> list[str]:
+    members, shadowed = book._engine.roster.members, book._engine.roster.shadowed()
+    chains = ([members[agent.name], *shadowed.get(agent.name, [])] for agent in shown)
+    return [", shadows ".join(member.source for member in chain) for chain in chains]
+
+
+def _tools(agent: AgentDefinition) -> str:
+    grants = (
+        grant.name + (f"({', '.join(grant.scope)})" if grant.scope is not None else "")
+        for grant in grants_of(agent)
+    )
+    return ", ".join(grants) or "no tools"
