@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-from agentbook import archive, exporting, waiting
+from agentbook import archive, exporting, importing, waiting
 from agentbook.changes import Changes, changes_in
 from agentbook.comparison import Comparison
 from agentbook.core.actions import Task
@@ -221,6 +221,10 @@ class Book:
                 f"Before you go on with {session.name!r}: {' '.join(mismatches)}"
             )
         return session
+
+    def import_transcript(self, path: str | Path, *, name: str | None = None) -> Session:
+        """A Claude Code session, from its `.jsonl` file, to look at, fork and go on with."""
+        return importing.import_transcript(self._sessions, Path(path).expanduser(), name)[0]
 
     def save_recording(self, path: str | Path) -> None:
         """Write what the models and tools answered in this book's runs, for `load_recording`."""

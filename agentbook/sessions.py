@@ -189,6 +189,8 @@ def _to_recover(session: Session) -> list[Run]:
     if not runs or runs[-1].status not in ("cancelled", "failed"):
         state = f"its last run is {runs[-1].status}" if runs else "it has no run of its own"
         raise UsageError(f"{session.name!r} has nothing to recover: {state}. Send it a prompt.")
+    if runs[-1]._record.top.imported:
+        raise UsageError(f"{session.name!r} ran in Claude Code, not here. Send it a prompt.")
     return runs[-1:]
 
 

@@ -63,6 +63,8 @@ class Briefed(Event):
     """The name of the one that its next task goes on in."""
     model: str | None = None
     """The one that was chosen for this task alone."""
+    imported: bool = False
+    """Whether it comes from a transcript, which has neither its system prompt nor its tools."""
 
 
 @dataclass(frozen=True, slots=True)

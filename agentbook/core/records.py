@@ -56,6 +56,7 @@ class TaskRecord:
     artifacts: list[Artifact] = field(default_factory=list)
     cited: tuple[Finding, ...] = ()
     isolated: bool = False
+    imported: bool = False
     changed: events.Changed | None = None
     changes: Any = None
     """The `Changes` that act on what `changed` describes. The Run fills this in."""
@@ -86,6 +87,10 @@ class TaskRecord:
     def replayed(self) -> bool:
         """Whether every response came from the store or a recording, at no cost."""
         return bool(self.requests) and all(request.replayed for request in self.requests)
+
+    @property
+    def has_no_tools(self) -> bool:
+        return not (self.tools or self.imported)
 
     @property
     def has_steps(self) -> bool:
@@ -200,7 +205,7 @@ def _apply(event: events.Event, task: TaskRecord) -> None:
     match event:
         case events.Briefed():
             task.system, task.prompt, task.tools = event.system, event.prompt, event.tools
-            task.isolated = event.isolated
+            task.isolated, task.imported = event.isolated, event.imported
         case events.Started():
             task.status, task.started = "running", task.started or event.at
         case events.Requested():

@@ -29,6 +29,7 @@ from agentbook.magics.live import Output, PlainOutput
 from agentbook.magics.notebook import Notebook
 from agentbook.magics.options import help_for, parse_whole
 from agentbook.run import Run
+from agentbook.session import Session
 from agentbook.views import bundles
 from agentbook.views.escaping import printable
 
@@ -187,14 +188,14 @@ class AgentbookMagics(Magics):
 
         %dag
         %dag base
+        %dag PATH.jsonl    imports a session of Claude Code
         """
         with _errors_on_one_line():
-            names = parse_whole(line, [], 1, "%dag [RUN or SESSION]").words
-            subject = (
-                commands.find_subject(self.book, names[0], self.notebook.variables())
-                if names
-                else self._last
-            )
+            subject: Run | Session | Comparison | None = self._last
+            if (path := line.strip().strip("\"'")).lower().endswith(".jsonl"):
+                subject = commands.imported(self.book, self.notebook, path)
+            elif names := parse_whole(line, [], 1, "%dag [RUN, SESSION or PATH.jsonl]").words:
+                subject = commands.find_subject(self.book, names[0], self.notebook.variables())
             if subject is None:
                 raise UsageError("Nothing has run yet. Start with `%spawn AGENT PROMPT`.")
             if self.notebook.can_redraw and not all(run._ended.is_set() for run in subject._parts):

@@ -27,6 +27,7 @@ class Price(NamedTuple):
 
 
 CACHE_WRITE_FACTOR = 1.25
+HOUR_WRITE_FACTOR = 2
 LONG_PROMPT_TOKENS = 100_000
 US_ONLY_FACTOR = 1.1
 DOLLARS_A_SEARCH = 0.01
@@ -62,9 +63,12 @@ def price_of(model: str, overrides: Mapping[str, Price]) -> Price | None:
     return overrides.get(model) or overrides.get(plain) or PRICES.get(plain)
 
 
-def cost_of(usage: Usage, price: Price, region: str | None) -> float:
+def cost_of(usage: Usage, price: Price, region: str | None, kept_an_hour: int = 0) -> float:
+    """`kept_an_hour` is the part of the cache writes that Claude Code asks to last longer."""
+    brief = max(usage.cache_write_tokens - kept_an_hour, 0)
+    written = brief * CACHE_WRITE_FACTOR + kept_an_hour * HOUR_WRITE_FACTOR
     dollars = (
-        (usage.input_tokens + usage.cache_write_tokens * CACHE_WRITE_FACTOR) * price.input
+        (usage.input_tokens + written) * price.input
         + usage.cache_read_tokens * price.cache_read
         + usage.output_tokens * price.output
     ) / 1e6

@@ -43,7 +43,7 @@ def missing_context(case: Case) -> Iterator[Diagnosis]:
 def _lack_in(task: TaskRecord, knowledge: Knowledge) -> str | None:
     if words := points_back(task.prompt):
         return f"was told “{words}”, and its message holds nothing of the kind"
-    if task.tools or not asks_for_write_up(task.prompt):
+    if not (task.has_no_tools and asks_for_write_up(task.prompt)):
         return None
     known = (knowledge.items[index].task for index in knowledge.before(task))
     results = [result for result in known if result and result.agent != task.agent]

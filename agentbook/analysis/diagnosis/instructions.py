@@ -12,7 +12,7 @@ from agentbook.core.records import TaskRecord
 
 def coordinators_without_task(case: Case) -> Iterator[Diagnosis]:
     for agent, tasks in _by_agent(case).items():
-        unable = [task for task in tasks if "Task" not in task.tools]
+        unable = [task for task in tasks if "Task" not in task.tools and not task.imported]
         tried = [one for one in unable if any(tool_name(call.name) == "Task" for call in one.calls)]
         told = [
             task

@@ -106,6 +106,6 @@ def _ran_during(source: TaskRecord, task: TaskRecord) -> bool:
 
 
 def _wants_results(task: TaskRecord) -> str | None:
-    if not task.tools and asks_for_write_up(task.prompt):
+    if task.has_no_tools and asks_for_write_up(task.prompt):
         return " ".join(task.prompt.split()[:8])
     return builds_on_others(task.prompt)

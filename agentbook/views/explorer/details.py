@@ -45,6 +45,7 @@ def details_of(
         ],
         "spent": _spent(task),
         "tools": task.tools,
+        "imported": task.imported,
         "prompt": _marked(task.prompt, allowance.text),
         "activity": activity,
         "answer": cut(task.text, allowance.text),

@@ -49,7 +49,7 @@ function inspectorView(app) {
       task.uses && make("p", make("span.soft", "It holds results of "), chips(panel, task.uses)),
       system && [make("h4", "System prompt"), make("pre.short", system)],
       make("h4", "Tools"),
-      make("p", task.tools?.join(", ") ?? "None."),
+      make("p", task.tools?.join(", ") ?? (task.imported ? "A transcript has neither these nor the system prompt." : "None.")),
     ].flat();
   }
 

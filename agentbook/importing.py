@@ -1,0 +1,123 @@
+"""A Claude Code transcript as a session of the book."""
+
+from itertools import islice, takewhile
+from pathlib import Path
+
+from agentbook.core import events
+from agentbook.core.definitions import MAIN_AGENT
+from agentbook.core.errors import UsageError, some_of
+from agentbook.core.logs import Log
+from agentbook.core.messages import History, digest
+from agentbook.formats.transcripts.lines import Billed, Tally, lines_of
+from agentbook.formats.transcripts.retelling import Retelling
+from agentbook.formats.transcripts.subagents import Subagents
+from agentbook.formats.transcripts.threads import Thread, Threads, turns_of
+from agentbook.models import catalog
+from agentbook.run import Run
+from agentbook.runtime.turns import TOP
+from agentbook.session import Session
+from agentbook.sessions import Sessions
+from agentbook.views.collector import collector_paused
+from agentbook.views.labels import count
+
+MOST_FORKS = 20
+UUID_LENGTH, SHORT_NAME = 36, 8
+
+
+def import_transcript(sessions: Sessions, path: Path, name: str | None) -> tuple[Session, str]:
+    """The session, and a remark on what was read."""
+    if path.exists() and not path.is_file():
+        raise UsageError(f"{path} is not a file. Name a session's .jsonl file.")
+    name = name or (path.stem[:SHORT_NAME] if len(path.stem) == UUID_LENGTH else path.stem)
+    with collector_paused():
+        reading = _Import(sessions, path)
+        session = reading.session(name)
+    if troubles := reading.troubles():
+        sessions.engine.host.warn(f"{path.name}: {' '.join(troubles)}")
+    assert session._head
+    known = sessions.by_name.get(name)
+    if known and any(run._log.id == session._head._log.id for run in known.runs):
+        # The cell was run again. Whatever has been added to the session since then stays.
+        return known, reading.remark
+    sessions.add(session)
+    sessions.list_forks(session)
+    for one in (session, *session._forks.values()):
+        sessions.save(one, None)
+    return session, reading.remark
+
+
+class _Import:
+    def __init__(self, sessions: Sessions, path: Path) -> None:
+        self._sessions, self._tally = sessions, Tally()
+        self._unpriced: dict[str, None] = {}
+        prices = sessions.engine.options.models.prices
+        self._prices = {model: catalog.Price(*rates) for model, rates in prices.items()}
+        threads = Threads(lines_of(path, self._tally))
+        branches, inline = [*islice(threads.branches(), MOST_FORKS + 2)], threads.sidechains()
+        if not branches:
+            # A subagent's own file.
+            branches, inline = [threads.whole()], []
+        self._has_more_forks = len(branches) > MOST_FORKS + 1
+        self._branches = [turns_of(branch) for branch in branches[: MOST_FORKS + 1]]
+        if not self._branches[0]:
+            raise UsageError(
+                f"{path} holds no conversation in its {count(self._tally.lines, 'line')}. Name a "
+                "session's .jsonl file from ~/.claude/projects, in UTF-8."
+            )
+        subagents = Subagents(path, branches, inline, self._tally)
+        self._retelling = Retelling(branches[0], subagents, self._cost_of)
+        tally = self._tally
+        self.remark = (
+            f"Imported {path.name} from Claude Code. Of {count(tally.lines, 'line')}, "
+            f"{tally.unknown:,} of unknown kinds, {tally.damaged:,} damaged and {tally.cut:,} cut "
+            "off were skipped."
+        )
+
+    def session(self, name: str) -> Session:
+        live, *others = self._branches
+        session = Session(self._sessions, name, MAIN_AGENT)
+        self._extend(session, live, self.remark)
+        for number, turns in enumerate(others, 1):
+            pairs = zip(turns, live, strict=False)
+            kept = len([*takewhile(lambda pair: pair[0] == pair[1], pairs)])
+            fork = session._branch(f"{name}-rewound-{number}", at=kept, model=None)
+            session._forks[fork.name] = self._extend(fork, turns[kept:], "")
+        return session
+
+    def troubles(self) -> list[str]:
+        tally, missing, unpriced = self._tally, self._retelling.missing, [*self._unpriced]
+        troubles = {
+            f"{count(tally.damaged, 'damaged line')} skipped.": tally.damaged,
+            f"{count(tally.cut, 'cut last line')} skipped.": tally.cut,
+            f"The files of {count(missing, 'subagent')} are missing, and so is what they cost. "
+            "Copy the folder of the transcript's name too.": missing,
+            f"Only the newest {MOST_FORKS} rewound branches are kept.": self._has_more_forks,
+            f"The price of {some_of(unpriced)} is unknown. Give it with `%agentbook --price "
+            "MODEL=INPUT,OUTPUT,CACHE_READ`, and import again.": unpriced,
+        }
+        return [sentence for sentence, applies in troubles.items() if applies]
+
+    def _extend(self, session: Session, turns: list[Thread], remark: str) -> Session:
+        for turn in turns:
+            head = session._head
+            history = head._legacy.remembered.history if head else History()
+            told = self._retelling.turn(TOP, MAIN_AGENT, turn, history)
+            if remark and turn is turns[-1]:
+                told.insert(-1, events.Noted(TOP, told[-1].at, "log", remark))
+            log = Log(told, session._id, [], head._log if head else None, session._length + 1)
+            # By its content, so that the store keeps a transcript once, however often it is read.
+            log.id = digest(head and head._log.id, [*map(_fingerprint, told)])
+            session._head = Run(self._sessions.engine, log, session, head)
+        return session
+
+    def _cost_of(self, model: str, billed: Billed) -> float | None:
+        if not (price := catalog.price_of(model, self._prices)):
+            self._unpriced[model] = None
+            return None
+        return catalog.cost_of(billed.usage, price, billed.inference_geo, billed.kept_an_hour)
+
+
+def _fingerprint(event: events.Event) -> object:
+    history = getattr(event, "history", None)
+    detail = getattr(event, "cost", None) or getattr(event, "text", None)
+    return event.task, event.at, history.id if history else detail
