@@ -13,7 +13,8 @@ from agentbook.core.errors import UsageError, some_of
 from agentbook.core.limits import Limits
 from agentbook.engine import Ask, Engine
 from agentbook.formats.agent_export import from_sdk, is_from_sdk
-from agentbook.models.choice import DEFAULT_PACE, ModelOptions
+from agentbook.models.choice import DEFAULT_CONTEXT, DEFAULT_PACE, ModelOptions
+from agentbook.models.local.files import template_in
 from agentbook.options import Options
 from agentbook.run import Run
 from agentbook.runtime.turns import TOP
@@ -31,8 +32,9 @@ class Book:
     """A set of agents, their sessions, and the options that their runs share.
 
     Args:
-        model: An alias, a full id or "offline". With None: `AGENTBOOK_MODEL`, else "sonnet" where
-            there are credentials or a base URL, else "offline".
+        model: An alias, a full id, "local:FILE.gguf" or "offline". With None:
+            `AGENTBOOK_MODEL`, else "sonnet" where there are credentials or a base URL, else
+            "offline".
         base_url: Another server that speaks the Messages API.
         client: A ready async client of the anthropic package, such as `AsyncAnthropicBedrock()`.
         workspace: The folder that file tools are confined to.
@@ -46,6 +48,8 @@ class Book:
         aliases: Model ids by alias, over the built-in ones.
         prices: By model, the dollars for a million input, output and cache-read tokens.
         pace: The seconds that each response of the `offline` model takes.
+        chat_template: A Jinja file, in the place of a `local:` model's own template.
+        context: The tokens that a `local:` model can hold.
     """
 
     def __init__(
@@ -65,6 +69,8 @@ class Book:
         aliases: Mapping[str, str] | None = None,
         prices: Mapping[str, tuple[float, float, float]] | None = None,
         pace: float = DEFAULT_PACE,
+        chat_template: str | Path | None = None,
+        context: int = DEFAULT_CONTEXT,
     ) -> None:
         models = ModelOptions(
             model=model,
@@ -73,6 +79,8 @@ class Book:
             aliases=aliases or {},
             prices=prices or {},
             pace=pace,
+            chat_template=template_in(chat_template) if chat_template else None,
+            context=context,
         )
         options = Options(
             models=models,

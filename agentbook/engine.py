@@ -173,7 +173,7 @@ class Engine:
             strategy := (ask.agent, ask.model, ask.effort, *ask.swap.items())
         ) not in ask.batch.trees:
             ask.batch.trees[strategy] = tree = self._tree(
-                self._cast(ask), [(ask.agent, ask.model)], ask.batch, ask.swap
+                self._cast(ask), [(ask.agent, ask.model)], ask.batch, ask.swap, ask.model
             )
             if calls_anyone(definition):
                 reached = (agent.name for agent, _ in tree.agents)
@@ -214,7 +214,7 @@ class Engine:
         agents = self.roster.look()
         known = (task for task in tasks.values() if isinstance(task, Task) and task.agent in agents)
         starters = [(task.agent, task.model) for task in known]
-        tree = self._tree(self.roster.cast(), starters, Batch(), {})
+        tree = self._tree(self.roster.cast(), starters, Batch(), {}, None)
         return Plan(tree, tasks, variables, raw=raw, background=background)
 
     def _cast(self, ask: Ask) -> dict[str, AgentDefinition]:
@@ -241,6 +241,7 @@ class Engine:
         starters: Iterable[tuple[str, str | None]],
         batch: Batch,
         swap: Mapping[str, str],
+        model: str | None,
     ) -> Tree:
         """A tree for agents that start on these models."""
         options, limits = self.options, self.options.limits
@@ -249,10 +250,11 @@ class Engine:
         toolbox = Toolbox(self.host, in_files, limits, self._servers, options.mcp_servers)
         kits = Kits(cast, self.roster.offered, toolbox.find)
         replays = options.replay != "off" or self.tape.has_recording or bool(batch.elsewhere)
-        choice = ModelChoice(options.models, self._connections, replays=replays)
+        choice = ModelChoice(options.models.for_turn(model), self._connections, replays=replays)
         reached: dict[str, list[str]] = {}
         for name, chosen in dict.fromkeys(starters):
             reached |= self._prepare(kits, choice, Brief(kits.agents[name], "", INHERIT, chosen))
+        choice.is_prepared = True
         self.roster.review([*reached, *swap.values()])
         tools = {tool for names in reached.values() for tool in names}
         is_guarded = options.sandbox == "on" and not tools.isdisjoint(COMMAND_TOOLS)
@@ -274,7 +276,7 @@ class Engine:
         agents = self.roster.as_stored(reached)
         is_near = self.workspace.anchor == self.store.path.anchor
         folder = os.path.relpath(self.workspace, self.store.path) if is_near else self.workspace
-        surroundings = {"model": choice.default, "workspace": str(folder)}
+        surroundings = {"model": options.models.default(), "workspace": str(folder)}
         return Tree(
             site,
             kits,

@@ -14,6 +14,7 @@ from agentbook.importing import import_transcript
 from agentbook.magics import flags
 from agentbook.magics.notebook import Notebook
 from agentbook.magics.options import parse_whole
+from agentbook.models.local.files import template_in
 from agentbook.run import Run
 from agentbook.session import Session
 from agentbook.store.recordings import load_recording
@@ -29,6 +30,8 @@ def configure(book: Book, line: str, variables: Mapping[str, Any]) -> None:
     old = book._engine.options
     given["aliases"] = {**old.models.aliases, **dict(given.pop("alias", []))}
     given["prices"] = {**old.models.prices, **dict(given.pop("price", []))}
+    if given.get("chat_template"):
+        given["chat_template"] = template_in(given["chat_template"])
     plugins = given.pop("plugin", None)
     policy = given.get("approve", "")
     for name in ("client", "approve", "mcp_servers"):

@@ -23,7 +23,9 @@ def _variable(text: str) -> str:
 _AS = Option("as", "VARIABLE", "Also bind the result to this variable.", _variable)
 _AT = Option("at", "TURNS", "Keep only the session's first turns.", int)
 _RAW = Option("raw", None, "Leave {{name}} as typed.")
-_MODEL = Option("model", "MODEL", "sonnet, opus, haiku, fable, offline or a full id.")
+_MODEL = Option(
+    "model", "MODEL", "sonnet, opus, haiku, fable, offline, a full id or local:FILE.gguf."
+)
 _AGENT = Option("agent", "AGENT", "The agent that takes this entry.")
 _ISOLATION = Option("isolation", "worktree", "Work in a private checkout.")
 _PARAMS = Option("params", "JSON", "The agent's params: JSON, or a variable's name.")
@@ -55,6 +57,8 @@ AGENTBOOK = [
     Option("alias", "NAME=ID", "Point an alias at a model id.", _pair, repeats=True),
     Option("price", "MODEL=IN,OUT,CACHED", "Dollars for a million tokens.", _price, repeats=True),
     Option("pace", "SECONDS", "The time of each offline response.", float),
+    Option("chat-template", "FILE", "A Jinja template for a local: model. '' is its own."),
+    Option("context", "TOKENS", "What a local: model can hold.", int),
     *LIMITS,
 ]
 AGENT = [

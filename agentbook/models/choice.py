@@ -3,9 +3,9 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import NonNegativeFloat, field_validator
+from pydantic import Field, NonNegativeFloat, field_validator
 
 from agentbook.core.checked import Checked
 from agentbook.core.definitions import INHERIT
@@ -13,10 +13,13 @@ from agentbook.core.errors import UsageError, unknown
 from agentbook.core.grants import WEB_TOOLS
 from agentbook.core.protocols import Meter, Model, ModelError, Reply, Request
 from agentbook.models import catalog
-from agentbook.models.catalog import OFFLINE, Price
+from agentbook.models.catalog import LOCAL, OFFLINE, Price
 from agentbook.models.connection import Connections, check_base_url, check_client, has_credentials
+from agentbook.models.local.files import check_name
+from agentbook.models.local.server import Recipe
 
 DEFAULT_PACE = 0.3
+DEFAULT_CONTEXT = 16_384
 BEDROCK_PREFIX = "global.anthropic."
 
 
@@ -27,6 +30,9 @@ class ModelOptions(Checked):
     aliases: Mapping[str, str]
     prices: Mapping[str, tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat]]
     pace: NonNegativeFloat
+    chat_template: str | None
+    """Its text."""
+    context: Annotated[int, Field(ge=256)]
 
     @field_validator("base_url")
     @classmethod
@@ -59,16 +65,35 @@ class ModelOptions(Checked):
         if known := aliases.get(name) or aliases.get(name.lower()):
             # A retired id is mapped to an alias, so that the mapping does not age too.
             return aliases.get(known.lower(), known)
-        if "claude-" in name or self.has_own_server:
-            return name
-        raise UsageError(
-            unknown("model", name, aliases, "A full id, such as claude-opus-5-5, works too.")
-        )
+        if name.startswith(LOCAL):
+            check_name(name)
+        elif "claude-" not in name and not self.has_own_server:
+            mend = "A full id, such as claude-opus-5-5, works too, and so does local:FILE.gguf."
+            raise UsageError(unknown("model", name, aliases, mend))
+        return name
+
+    def is_local(self, name: str) -> bool:
+        return self.aliases.get(name, name).startswith(LOCAL)
+
+    def is_claude(self, name: str) -> bool:
+        """Or a name that the user has mapped, as a gateway needs."""
+        is_alias = name.lower() in catalog.ALIASES or name in self.aliases
+        return (is_alias or "claude" in name) and not self.is_local(name)
+
+    def for_turn(self, model: str | None) -> "ModelOptions":
+        """A turn that leaves Claude, or leaves a local model for it, takes its subagents along."""
+        if model is None or model == INHERIT:
+            return self
+        if self.is_claude(model):
+            leads = self.is_local(self.default()) and (self.has_own_server or has_credentials())
+        else:
+            leads = self.is_local(model) or self.default() != OFFLINE
+        return self.model_copy(update={"model": model}) if leads else self
 
     def is_on_offer(self, name: str) -> bool:
         """Whether an agent file may choose it. Files name other products' models too."""
         is_alias = name in (INHERIT, OFFLINE) or name in catalog.ALIASES or name in self.aliases
-        is_id = "claude-" in name and not name.startswith(catalog.LOCAL) and " " not in name
+        is_id = "claude-" in name and not name.startswith(LOCAL) and " " not in name
         return is_alias or is_id
 
     def doubt_about(self, name: str) -> str | None:
@@ -102,14 +127,26 @@ class ModelChoice:
         self._connections = connections
         self._models: dict[str, Model] = {}
         self.default = options.default()
-        is_alias = self.default.lower() in catalog.ALIASES or self.default in options.aliases
-        self._serves_every_agent = not is_alias and "claude" not in self.default
+        self.is_prepared = False
+        """From then on, a name comes from a model's call, which must not load or fetch a file."""
 
     def __call__(self, name: str) -> Model:
         if name not in self._models:
-            chosen = self.default if self._serves_every_agent or name == INHERIT else name
-            self._models[name] = self._make(self._options.full_name(chosen))
+            self._models[name] = self._make(self._options.full_name(self._serving(name)))
         return self._models[name]
+
+    def _serving(self, name: str) -> str:
+        """A book that is not on Claude also serves the agents that name Claude."""
+        options = self._options
+        if options.is_local(name) and not self.is_prepared:
+            return name
+        if options.is_local(name) and options.is_claude(self.default):
+            raise UsageError(f"{name} cannot be started during a run. Name it in an agent.")
+        is_served = options.has_own_server and not (
+            options.is_claude(name) or options.is_local(name)
+        )
+        may_choose = options.is_claude(self.default) or (is_served and self.default != OFFLINE)
+        return name if may_choose and name != INHERIT else self.default
 
     def _make(self, name: str) -> Model:
         options = self._options
@@ -117,6 +154,10 @@ class ModelChoice:
             from agentbook.models.offline.model import Offline
 
             return Offline(options.pace)
+        if name.startswith(LOCAL):
+            return self._connections.local(
+                Recipe(name, options.chat_template or "", options.context)
+            )
         import anthropic
 
         from agentbook.models.claude import Claude

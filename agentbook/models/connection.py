@@ -9,6 +9,9 @@ from agentbook.core.errors import UsageError
 if TYPE_CHECKING:
     from anthropic import AsyncAnthropic
 
+    from agentbook.models.local.model import Local
+    from agentbook.models.local.server import Recipe
+
 ANTHROPIC_URL = "https://api.anthropic.com"
 PLACEHOLDER_KEY = "no-key"
 
@@ -26,10 +29,12 @@ def has_credentials() -> bool:
 
 
 class Connections:
-    """A book's own clients, kept for their open connections."""
+    """A book's own clients and local servers, kept from run to run."""
 
     def __init__(self) -> None:
         self._clients: dict[object, AsyncAnthropic] = {}
+        self._locals: dict[Recipe, Local] = {}
+        self._started: list[Local] = []
 
     def client(self, base_url: str | None) -> "AsyncAnthropic":
         # A key that the user mends in the notebook must take effect on the next run.
@@ -39,29 +44,57 @@ class Connections:
             self._clients[identity] = _connect(base_url)
         return self._clients[identity]
 
+    def local(self, recipe: "Recipe") -> "Local":
+        from agentbook.models.local.model import Local
+
+        if recipe not in self._locals or not self._locals[recipe].server.is_running:
+            self._locals[recipe] = Local(recipe)
+            self._started.append(self._locals[recipe])
+        return self._locals[recipe]
+
     async def close(self) -> None:
         while self._clients:
             await self._clients.popitem()[1].close()
+        while self._started:
+            await self._started.pop().close()
 
 
 def _connect(base_url: str | None) -> "AsyncAnthropic":
-    import anthropic
-
     configured = os.environ.get("ANTHROPIC_BASE_URL")
-    key_belongs_there = base_url is None or base_url.rstrip("/") == (
-        configured or ANTHROPIC_URL
-    ).rstrip("/")
-    use_credentials = key_belongs_there and has_credentials()
-    if not (use_credentials or base_url or configured):
+    if base_url and base_url.rstrip("/") != (configured or ANTHROPIC_URL).rstrip("/"):
+        return connect_elsewhere(base_url, PLACEHOLDER_KEY)
+    if has_credentials():
+        return _client(base_url)
+    if not (base_url or configured):
         raise UsageError(
             "Claude needs credentials. Set ANTHROPIC_API_KEY, or use the model 'offline'."
         )
+    return _client(base_url, api_key=PLACEHOLDER_KEY)
+
+
+def connect_elsewhere(base_url: str, key: str) -> "AsyncAnthropic":
+    """A client that carries nothing of the user's. Their custom headers may hold a key too."""
+    import anthropic
+
+    custom = os.environ.get("ANTHROPIC_CUSTOM_HEADERS", "").split("\n")
+    headers = {
+        name: f"Bearer {key}" if name.lower() == "authorization" else anthropic.omit
+        for name in (line.partition(":")[0].strip() for line in custom if ":" in line)
+    }
+    return _client(base_url, api_key=key, default_headers=headers)
+
+
+def _client(base_url: str | None, **settings: Any) -> "AsyncAnthropic":
+    import anthropic
+
+    # A proxy could not reach this machine's own ports, and must not see what goes to them.
+    is_here = urlsplit(base_url or "").hostname in ("localhost", "127.0.0.1", "::1")
     return anthropic.AsyncAnthropic(
-        api_key=None if use_credentials else PLACEHOLDER_KEY,
         base_url=base_url,
         # The SDK would wait silently and without a cap, and it never retries an opened stream.
         max_retries=0,
-        http_client=anthropic.DefaultAioHttpClient(),
+        http_client=anthropic.DefaultAioHttpClient(trust_env=not is_here),
+        **settings,
     )
 
 

@@ -12,6 +12,7 @@ from agentbook.core import events
 from agentbook.core.messages import Json, calls_in, reminder, text_of
 from agentbook.core.protocols import WAYS_ON, Meter, ModelError, Reply, Request, StaleThinkingError
 from agentbook.core.usage import Usage
+from agentbook.models.catalog import LOCAL, OFFLINE
 from agentbook.runtime.bridge import in_thread
 from agentbook.runtime.differences import difference
 from agentbook.runtime.job import Halt, Job
@@ -197,7 +198,7 @@ async def _try_once(agent: "Agent", max_tokens: int) -> Reply:
     tree, definition = agent.tree, agent.brief.definition
     # The slot is held for the request alone. A parent that waits for its children holds none.
     async with _cache_warmed(agent) as began, tree.slots:
-        is_free = agent.model.name == "offline"
+        is_free = agent.model.name == OFFLINE or agent.model.name.startswith(LOCAL)
         if tree.batch.spent >= tree.limits.usd and not is_free:
             raise Halt("limited", tree.limits.reached("usd"))
         agent.leave_queue(definition.timeout)

@@ -1,0 +1,1 @@
+"""A model in a GGUF file, served by llama.cpp in a child process."""
