@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from agentbook.analysis.wording import asks_to_delegate
-from agentbook.core.definitions import INHERIT, AgentDefinition, built_in_agents
+from agentbook.core.definitions import DEFAULT_AGENT, INHERIT, AgentDefinition, built_in_agents
 from agentbook.core.errors import UsageError, some_of
 from agentbook.core.protocols import Host
 from agentbook.core.registry import Registry
@@ -126,7 +126,7 @@ class Roster:
         """Those that a bare `Task` can call. A library that was merely found would flood it."""
         given = [one for one in self.given.values() if one.scope in ("defined", "loaded")]
         names = [one.agent.name for one in sorted(given, key=lambda one: one.scope != "defined")]
-        return list(dict.fromkeys([*names[:MOST_OFFERED], "general-purpose"]))
+        return list(dict.fromkeys([*names[:MOST_OFFERED], DEFAULT_AGENT]))
 
     def review(self, names: Iterable[str]) -> None:
         """Warn, once, of the tools and models that these agents' files name and we do not have."""

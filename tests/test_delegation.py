@@ -50,6 +50,26 @@ def test_the_coordinator_sees_descriptions_and_never_prompts(book, server):
 
 
 @pytest.mark.parametrize(
+    ("tools", "required", "names"),
+    [
+        ("Task", ["description", "prompt"], None),
+        ("Task(worker)", ["subagent_type", "description", "prompt"], ["worker"]),
+        ("Task(worker, heir)", ["subagent_type", "description"], ["worker", "heir"]),
+    ],
+)
+def test_the_task_schema_requires_what_a_call_cannot_do_without(
+    book, server, tools, required, names
+):
+    if "heir" in tools:
+        book.define(agent("heir", include_message_history=True))
+    book.define(agent("lead", tools=tools))
+    book.spawn("lead", "hello")
+    schema = server.bodies[0]["tools"][0]["input_schema"]
+    assert schema["required"] == required
+    assert schema["properties"]["subagent_type"].get("enum") == names
+
+
+@pytest.mark.parametrize(
     ("fields", "expected"),
     [
         ({}, ["Read", "Glob", "Grep"]),

@@ -13,6 +13,7 @@ from agentbook.core.grants import DEFAULT_TOOLS, split_tools
 from agentbook.core.schemas import Schema
 
 INHERIT = "inherit"
+DEFAULT_AGENT = "general-purpose"
 MAIN_AGENT = "main-agent"
 
 
@@ -106,7 +107,7 @@ def field_name(spelling: str) -> str:
 def built_in_agents() -> list[AgentDefinition]:
     return [
         AgentDefinition(
-            name="general-purpose",
+            name=DEFAULT_AGENT,
             description="Searches and reads the workspace, for a task that no other agent fits.",
             prompt="Do the task with your tools. Report what you found, each fact with its source.",
         ),

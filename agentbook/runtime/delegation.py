@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from agentbook.core import events
-from agentbook.core.definitions import AgentDefinition
+from agentbook.core.definitions import DEFAULT_AGENT, AgentDefinition
 from agentbook.core.errors import UsageError, shorten, unknown
 from agentbook.core.inputs import parse_input
 from agentbook.core.messages import History, Json, text_block, text_of
@@ -158,7 +158,7 @@ class Delegation:
     def _definition(self, name: str | None, earlier: Subagent | None) -> AgentDefinition:
         if earlier and name not in (None, earlier.result.agent):
             raise ToolError(f"{earlier.result.id} is a {earlier.result.agent}, not a {name}.")
-        name = (earlier.result.agent if earlier else name) or "general-purpose"
+        name = (earlier.result.agent if earlier else name) or DEFAULT_AGENT
         delegates = self._agent.kit.delegates
         if name in delegates:
             return delegates[name]

@@ -1,11 +1,11 @@
 """The delegation tools as a model sees them."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any, Literal
 
 from pydantic import Field
 
-from agentbook.core.definitions import AgentDefinition
+from agentbook.core.definitions import DEFAULT_AGENT, AgentDefinition
 from agentbook.core.errors import shorten
 from agentbook.core.grants import DELEGATION_TOOLS
 from agentbook.core.inputs import ToolInput, describe
@@ -24,7 +24,7 @@ class TaskInput(ToolInput):
     A call that needs another's result belongs in a later response.
     """
 
-    subagent_type: str | None = Field(None, description="Which agent. Default: general-purpose.")
+    subagent_type: str | None = Field(None, description=f"Which agent. Default: {DEFAULT_AGENT}.")
     description: str = Field("", description="The task in three to five words.")
     prompt: str = Field(
         "", description="The whole task. Optional only for an agent that sees this conversation."
@@ -86,16 +86,33 @@ _INPUTS: dict[str, type[ToolInput]] = {
 }
 
 
-def delegation_specs(allowed: Collection[str], menu: list[str]) -> list[Json]:
+def delegation_specs(
+    allowed: Collection[str], agents: Mapping[str, AgentDefinition], menu: list[str]
+) -> list[Json]:
     specs = []
     for name in filter(allowed.__contains__, _INPUTS):
         description, schema = describe(_INPUTS[name])
         if name == "Task":
             description += "\n\nAgents:\n" + "\n".join(menu)
-            # Asked of a model, for the graph's labels, but a call without it is still served.
-            schema = schema | {"required": ["description"]}
+            schema = _fitted(schema, agents)
         specs.append({"name": name, "description": description, "input_schema": schema})
     return specs
+
+
+def _fitted(schema: Json, agents: Mapping[str, AgentDefinition]) -> Json:
+    """Task's schema, requiring what these agents need. Small models leave out all that they may."""
+    needs = {
+        "subagent_type": DEFAULT_AGENT not in agents,
+        # Asked of a model, for the graph's labels, but a call without it is still served.
+        "description": True,
+        "prompt": not any(
+            one.include_message_history or one.input_schema is not None for one in agents.values()
+        ),
+    }
+    properties = schema["properties"]
+    if agents and needs["subagent_type"]:
+        properties = properties | {"subagent_type": {"type": "string", "enum": list(agents)}}
+    return schema | {"properties": properties, "required": list(filter(needs.get, needs))}
 
 
 def longest_description(agents: Collection[AgentDefinition]) -> int:

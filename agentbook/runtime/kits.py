@@ -126,7 +126,9 @@ class Kits:
         ]
         described = (f"{other.name}: {other.description}" for other in delegates.values())
         outline = "\n".join([", ".join(names), *described])
-        return Kit(tools, on_web, denied, outline, delegates, delegation_specs(names, menu))
+        return Kit(
+            tools, on_web, denied, outline, delegates, delegation_specs(names, delegates, menu)
+        )
 
     def _delegates(self, agent: AgentDefinition, denied: Denied) -> dict[str, AgentDefinition]:
         whom = _whom(agent)

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from agentbook.core import events
+from agentbook.core.definitions import DEFAULT_AGENT
 from agentbook.core.errors import shorten
 from agentbook.core.events import Outcome, Status
 from agentbook.core.grants import tool_name
@@ -146,7 +147,7 @@ class Retelling:
             if returned
             else given.get("run_in_background") or "name" not in call.block
         )
-        agent = str(given.get("subagent_type") or sidecar.get("agentType") or "general-purpose")
+        agent = str(given.get("subagent_type") or sidecar.get("agentType") or DEFAULT_AGENT)
         description = given.get("description") or sidecar.get("description") or shorten(prompt, 80)
         inherits = ("history",) if agent == "fork" or (subagent and subagent.resumes) else ()
         self._log.append(

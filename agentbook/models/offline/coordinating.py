@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
+from agentbook.core.definitions import DEFAULT_AGENT
 from agentbook.core.errors import shorten
 from agentbook.models.offline.cues import Cues, role_of
 from agentbook.models.offline.prompts import parts_of, split_prompt
@@ -111,9 +112,7 @@ def _route(text: str, candidates: list[Colleague]) -> str:
     )
     if ranked:
         return candidates[ranked[0][0]].name
-    return min(
-        candidates, key=lambda one: ("Task" in one.tools, one.name == "general-purpose")
-    ).name
+    return min(candidates, key=lambda one: ("Task" in one.tools, one.name == DEFAULT_AGENT)).name
 
 
 def _chain(writers: list[Colleague], situation: Situation, request: list[str]) -> list[str]:
