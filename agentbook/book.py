@@ -232,7 +232,7 @@ class Book:
 
     def import_transcript(self, path: str | Path, *, name: str | None = None) -> Session:
         """A Claude Code session, from its `.jsonl` file, to look at, fork and go on with."""
-        return importing.import_transcript(self._sessions, Path(path).expanduser(), name)[0]
+        return importing.import_transcript(self._sessions, Path(path).expanduser(), name)
 
     def save_recording(self, path: str | Path) -> None:
         """Write what the models and tools answered in this book's runs, for `load_recording`."""

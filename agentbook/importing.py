@@ -24,8 +24,7 @@ MOST_FORKS = 20
 UUID_LENGTH, SHORT_NAME = 36, 8
 
 
-def import_transcript(sessions: Sessions, path: Path, name: str | None) -> tuple[Session, str]:
-    """The session, and a remark on what was read."""
+def import_transcript(sessions: Sessions, path: Path, name: str | None) -> Session:
     if path.exists() and not path.is_file():
         raise UsageError(f"{path} is not a file. Name a session's .jsonl file.")
     name = name or (path.stem[:SHORT_NAME] if len(path.stem) == UUID_LENGTH else path.stem)
@@ -38,12 +37,12 @@ def import_transcript(sessions: Sessions, path: Path, name: str | None) -> tuple
     known = sessions.by_name.get(name)
     if known and any(run._log.id == session._head._log.id for run in known.runs):
         # The cell was run again. Whatever has been added to the session since then stays.
-        return known, reading.remark
+        return known
     sessions.add(session)
     sessions.list_forks(session)
     for one in (session, *session._forks.values()):
         sessions.save(one, None)
-    return session, reading.remark
+    return session
 
 
 class _Import:
@@ -67,7 +66,7 @@ class _Import:
         subagents = Subagents(path, branches, inline, self._tally)
         self._retelling = Retelling(branches[0], subagents, self._cost_of)
         tally = self._tally
-        self.remark = (
+        self._remark = (
             f"Imported {path.name} from Claude Code. Of {count(tally.lines, 'line')}, "
             f"{tally.unknown:,} of unknown kinds, {tally.damaged:,} damaged and {tally.cut:,} cut "
             "off were skipped."
@@ -76,7 +75,7 @@ class _Import:
     def session(self, name: str) -> Session:
         live, *others = self._branches
         session = Session(self._sessions, name, MAIN_AGENT)
-        self._extend(session, live, self.remark)
+        self._extend(session, live, self._remark)
         for number, turns in enumerate(others, 1):
             pairs = zip(turns, live, strict=False)
             kept = len([*takewhile(lambda pair: pair[0] == pair[1], pairs)])

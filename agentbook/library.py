@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from agentbook.core.definitions import AgentDefinition
-from agentbook.core.errors import UsageError
+from agentbook.core.errors import UsageError, as_typed
 from agentbook.core.protocols import Host
 from agentbook.formats import agent_folders
 from agentbook.formats.agent_files import NoFrontMatterError, at_its_line, read_agent_file
@@ -23,8 +23,12 @@ class Member:
     file: Path | None = None
 
     @property
+    def place(self) -> str:
+        return as_typed(self.file) if self.file else ""
+
+    @property
     def source(self) -> str:
-        return f"{self.scope}: {as_typed(self.file)}" if self.file else self.scope
+        return f"{self.scope}: {self.place}" if self.file else self.scope
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,11 +90,3 @@ def folders_for(starts: Iterable[Path], plugins: Iterable[Path]) -> Iterator[tup
     yield "user", own
     for plugin in plugins:
         yield from (("plugin", folder) for folder in agent_folders.plugin_folders(plugin))
-
-
-def as_typed(path: Path) -> str:
-    """From the working folder or from home, where it lies below one."""
-    for start, prefix in ((Path.cwd(), ""), (Path.home(), "~/")):
-        if path.is_relative_to(start):
-            return prefix + path.relative_to(start).as_posix()
-    return str(path)

@@ -12,7 +12,7 @@ from agentbook.core.definitions import DEFAULT_AGENT, INHERIT, AgentDefinition, 
 from agentbook.core.errors import UsageError, some_of
 from agentbook.core.protocols import Host
 from agentbook.core.registry import Registry
-from agentbook.library import Library, Member, as_typed, folders_for, read_checked
+from agentbook.library import Library, Member, folders_for, read_checked
 from agentbook.models.choice import ModelOptions
 from agentbook.runtime.kits import can_delegate
 from agentbook.toolbox import missing_tools
@@ -89,9 +89,9 @@ class Roster:
         for member in members:
             first = loaded.setdefault(name := member.agent.name, member)
             if first is not member:
-                remarks.append(f"{member.file} is skipped: {first.file} has the same name.")
+                remarks.append(f"{member.place} is skipped: {first.place} has the same name.")
             elif name in self.given and self.given[name].scope == "defined":
-                remarks.append(f"{member.file} replaces the {name} that you defined.")
+                remarks.append(f"{member.place} replaces the {name} that you defined.")
         for member in loaded.values():
             self.add(member)
         self._report(remarks, most=len(remarks))
@@ -100,7 +100,7 @@ class Roster:
 
     def remove(self, name: str) -> None:
         if (member := self.members[self.look()[name].name]) is not self.given.get(name):
-            where = f"comes from {as_typed(member.file)}" if member.file else "is built in"
+            where = f"comes from {member.place}" if member.file else "is built in"
             raise UsageError(f"{name} {where}. Keep it from a coordinator with `Task(a, b)`.")
         del self.given[name]
         self.look()

@@ -105,7 +105,7 @@ def test_what_is_loaded_is_offered_within_the_budget(book, server, tmp_path):
 def test_a_bad_file_is_reported_once_and_the_rest_are_found(book, project):
     write(project, "good")
     write(project, "bad", header="tools: [Read")
-    with pytest.warns(UserWarning, match=r"bad\.md.* line 4"):
+    with pytest.warns(UserWarning, match=r"^papers/\.claude/agents/bad\.md.* line 4"):
         assert "good" in book.agents
     assert "bad" not in book.agents
 

@@ -198,6 +198,6 @@ def test_it_can_be_forked_continued_and_opened_later(new_book, offline, server):
 def test_dag_shows_a_transcript(kernel, tmp_path):
     folder = shutil.copytree(SAMPLES / "parallel", tmp_path / "my sessions")
     shown = kernel.run(f"%dag {folder / sample('parallel').name}").text
-    assert "It is the session eef12c4e." in shown
+    assert shown.count("Of 72 lines, 29 of unknown kinds, 0 damaged and 0 cut off") == 1
     assert "2 in parallel" in shown
     assert "echo: hi" in kernel.run("%spawn lead --session eef12c4e hi").text

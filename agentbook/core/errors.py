@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
+from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
@@ -65,3 +66,11 @@ def shorten(text: str, length: int) -> str:
     """`text` on one line of at most `length` characters."""
     line = " ".join(text[: 20 * length].split())
     return line if len(line) <= length else line[: length - 1].rstrip() + "…"
+
+
+def as_typed(path: Path) -> str:
+    """From the working folder or from home, where it lies below one."""
+    for start, prefix in ((Path.cwd(), ""), (Path.home(), "~/")):
+        if path.is_relative_to(start):
+            return prefix + path.relative_to(start).as_posix()
+    return str(path)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from agentbook.core.definitions import AgentDefinition, field_name
-from agentbook.core.errors import UsageError, closest
+from agentbook.core.errors import UsageError, as_typed, closest
 from agentbook.core.grants import in_our_case, split_tools
 
 LARGEST_FILE = 2**20
@@ -39,15 +39,15 @@ def read_agent_file(path: Path, warn: Callable[[str], None]) -> AgentDefinition:
     text = _text_of(path)
     if not has_front_matter(text):
         raise NoFrontMatterError(
-            f"{path} has no front matter. Start it with ---, name and description."
+            f"{as_typed(path)} has no front matter. Start it with ---, name and description."
         )
     try:
-        fields = parse_agent_text(text, lambda message: warn(f"{path}: {message}"))
+        fields = parse_agent_text(text, lambda message: warn(f"{as_typed(path)}: {message}"))
     except UsageError as error:
-        raise UsageError(f"{path}: {error}") from None
+        raise UsageError(f"{as_typed(path)}: {error}") from None
     for key, power in _CODE_KEYS.items():
         if fields.pop(key, None):
-            warn(f"{path}: `{key}` is ignored, since a file cannot {power}.")
+            warn(f"{as_typed(path)}: `{key}` is ignored, since a file cannot {power}.")
     try:
         if fields.get("name") is None:
             raise UsageError("missing name. Add `name:` to the front matter.")
@@ -65,21 +65,23 @@ def at_its_line(path: Path, error: UsageError) -> UsageError:
             keys.setdefault(field_name(match[1]), number)
     words = re.findall(r"\w+", re.sub(r"^Agent .*?['\"]: ", "", str(error)))
     fields = (word for word in words if word in AgentDefinition.model_fields)
-    return UsageError(f"{path}, line {keys.get(next(fields, 'tools'), 1)}: {error}")
+    return UsageError(f"{as_typed(path)}, line {keys.get(next(fields, 'tools'), 1)}: {error}")
 
 
 def _text_of(path: Path) -> str:
     try:
         if path.exists() and not path.is_file():
-            raise UsageError(f"{path} is not a plain file. Name an agent's .md file.")
+            raise UsageError(f"{as_typed(path)} is not a plain file. Name an agent's .md file.")
         if path.stat().st_size > LARGEST_FILE:
-            raise UsageError(f"{path} is larger than 1 MB, which no agent file is.")
+            raise UsageError(f"{as_typed(path)} is larger than 1 MB, which no agent file is.")
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        raise UsageError(f"{path}, line {line}: this is not UTF-8. Save it as UTF-8.") from None
+        raise UsageError(
+            f"{as_typed(path)}, line {line}: this is not UTF-8. Save it as UTF-8."
+        ) from None
     except OSError as error:
-        raise UsageError(f"{path} cannot be read: {error.strerror}.") from None
+        raise UsageError(f"{as_typed(path)} cannot be read: {error.strerror}.") from None
 
 
 def parse_agent_text(text: str, warn: Callable[[str], None]) -> dict[str, Any]:

@@ -5,10 +5,9 @@ from pathlib import Path
 from agentbook import exporting
 from agentbook.book import Book
 from agentbook.core.definitions import AgentDefinition
-from agentbook.core.errors import UsageError, shorten
+from agentbook.core.errors import UsageError, as_typed, shorten
 from agentbook.formats.agent_files import parse_agent_text
 from agentbook.formats.agent_folders import AGENTS
-from agentbook.library import as_typed
 from agentbook.magics import flags
 from agentbook.magics.commands import value_of
 from agentbook.magics.notebook import Notebook

@@ -10,15 +10,12 @@ from agentbook.book import Book
 from agentbook.comparison import Comparison
 from agentbook.core.checked import Checked
 from agentbook.core.errors import UsageError, unknown
-from agentbook.importing import import_transcript
 from agentbook.magics import flags
-from agentbook.magics.notebook import Notebook
 from agentbook.magics.options import parse_whole
 from agentbook.models.local.files import template_in
 from agentbook.run import Run
 from agentbook.session import Session
 from agentbook.store.recordings import load_recording
-from agentbook.views import bundles
 
 Settings = TypeVar("Settings", bound=Checked)
 
@@ -72,12 +69,6 @@ def find_subject(book: Book, name: str, variables: Mapping[str, Any]) -> Run | S
     raise UsageError(
         unknown("run or session", name, names, "Open a stored one with `%sessions open NAME`.")
     )
-
-
-def imported(book: Book, notebook: Notebook, path: str) -> Session:
-    session, remark = import_transcript(book._sessions, Path(path).expanduser(), None)
-    notebook.show(bundles.of_remark(f"{remark} It is the session {session.name}."))
-    return session
 
 
 def value_of(flag: str, text: str, variables: Mapping[str, Any]) -> Any:

@@ -193,7 +193,7 @@ class AgentbookMagics(Magics):
         with _errors_on_one_line():
             subject: Run | Session | Comparison | None = self._last
             if (path := line.strip().strip("\"'")).lower().endswith(".jsonl"):
-                subject = commands.imported(self.book, self.notebook, path)
+                subject = self.book.import_transcript(path)
             elif names := parse_whole(line, [], 1, "%dag [RUN, SESSION or PATH.jsonl]").words:
                 subject = commands.find_subject(self.book, names[0], self.notebook.variables())
             if subject is None:

@@ -51,7 +51,7 @@ def plot(board: Scoreboard) -> Picture | None:
     taken: list[tuple[float, float, float]] = []
     for label, cost, score in sorted(points, key=lambda point: -point[2].mean):
         at_x, at_y = x(cost.mean), y(score.mean)
-        name = fit(label, RIGHT - 14, 11.5)
+        name = fit(label, WIDTH - at_x - 14, 11.5)
         left, right, line = at_x + 8, at_x + 8 + text_width(name, 11.5), at_y - 5
         while any(left < b and a < right and abs(line - other) < LINE for a, b, other in taken):
             line += LINE + 4 if at_y < HEIGHT / 2 else -LINE
