@@ -73,6 +73,19 @@ def find(sessions: Sessions, name: str, *, defines: bool) -> Session:
     return session
 
 
+def holding(sessions: Sessions, name: str, run: str) -> Session | None:
+    """The newest stored session of that name that has the run among its turns."""
+    journal = sessions.engine.journal
+    journal.catch_up()
+    with journal.reading() as store:
+        found = [
+            one for one in store.entries() if one.name == name and store.leads_to(run, one.head)
+        ]
+    return (
+        find(sessions, max(found, key=lambda one: one.updated).id, defines=True) if found else None
+    )
+
+
 def _entries(sessions: Sessions, store: Reading) -> dict[str, Entry]:
     """With a working store, what is not in it has been deleted."""
     stored = {entry.id: entry for entry in store.entries()}

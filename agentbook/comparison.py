@@ -14,6 +14,7 @@ from agentbook.models.catalog import OFFLINE
 from agentbook.run import Run
 from agentbook.session import Session
 from agentbook.trials.batches import new_batch
+from agentbook.trials.cases import filled_for_score
 from agentbook.trials.design import Branch, Design, Place
 from agentbook.trials.judging import Judge
 from agentbook.trials.scoring import TAKEN_NAMES, Scoring, named
@@ -35,11 +36,14 @@ class Comparison:
     def __init__(self, design: Design, score: Any, cluster: Any) -> None:
         self._design, self._cluster = design, cluster
         self._scorers = named(score)
-        for judge in (one for one in self._scorers.values() if isinstance(one, Judge)):
+        for scorer in self._scorers.values():
             # A slip must show before the trials are paid for.
-            design.sessions.engine.options.models.full_name(judge.model or OFFLINE)
+            template = getattr(scorer, "_template", "")
+            if isinstance(scorer, Judge):
+                design.sessions.engine.options.models.full_name(scorer.model or OFFLINE)
+                template = scorer.rubric
             for case in design.cases:
-                judge.prompt([], case)
+                filled_for_score(template, case)
         self._trials: dict[Place, Trial] = {}
         self._discarded: list[Run] = []
         self._judged: list[Run] = []

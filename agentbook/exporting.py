@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from agentbook.core.definitions import INHERIT, AgentDefinition
-from agentbook.core.errors import UsageError
+from agentbook.core.errors import UsageError, as_typed
 from agentbook.formats import agent_export
-from agentbook.formats.agent_files import read_agent_file
+from agentbook.formats.agent_files import ignored_keys
+from agentbook.library import Member
 from agentbook.models.catalog import ALIASES
 from agentbook.roster import Roster
 
@@ -27,8 +28,11 @@ def save(roster: Roster, names: Sequence[str], folder: Path, *, overwrite: bool)
             path, text = folder / agent_export.file_name(agent), agent_export.agent_text(agent)
             if path in texts:
                 raise UsageError(f"Two agents would be saved as {path}. Rename {agent.name!r}.")
-            if path.exists() and not overwrite and not _holds(path, text):
-                raise UsageError(f"{path} exists, and differs. Add --overwrite to replace it.")
+            # Text for text, since a file may hold comments and keys that the agent does not.
+            if path.exists() and not overwrite and path.read_text("utf-8", "replace") != text:
+                raise UsageError(
+                    f"{as_typed(path)} exists, and differs. Add --overwrite to replace it."
+                )
             texts[path] = text
         folder.mkdir(parents=True, exist_ok=True)
         for path, text in texts.items():
@@ -38,10 +42,13 @@ def save(roster: Roster, names: Sequence[str], folder: Path, *, overwrite: bool)
     return list(texts)
 
 
-def _holds(path: Path, text: str) -> bool:
+def _left_in_its_file(member: Member) -> list[str]:
+    if not member.file:
+        return []
+    lost = ["its file's claim to every tool"] * (member.agent.tools is None)
     with suppress(UsageError):
-        return agent_export.agent_text(read_agent_file(path, lambda _: None)) == text
-    return False
+        lost += [f"its file's {key}" for key in ignored_keys(member.file)]
+    return lost
 
 
 def _portable(
@@ -56,6 +63,7 @@ def _portable(
             losses.append(f"{agent.name}: all of it, since it {cause}")
             continue
         lost = agent_export.left_behind(agent, in_file=in_file)
+        lost += _left_in_its_file(roster.members[agent.name])
         model = roster.models.aliases.get(agent.model, agent.model)
         if model.lower() not in (*ALIASES, INHERIT) and not model.startswith("claude-"):
             lost, model = [*lost, f"the model {model}"], INHERIT

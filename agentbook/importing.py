@@ -1,8 +1,10 @@
 """A Claude Code transcript as a session of the book."""
 
+from contextlib import suppress
 from itertools import islice, takewhile
 from pathlib import Path
 
+from agentbook import archive
 from agentbook.core import events
 from agentbook.core.definitions import MAIN_AGENT
 from agentbook.core.errors import UsageError, some_of
@@ -38,16 +40,21 @@ def import_transcript(sessions: Sessions, path: Path, name: str | None) -> Sessi
     if known and any(run._log.id == session._head._log.id for run in known.runs):
         # The cell was run again. Whatever has been added to the session since then stays.
         return known
+    stored = None
+    # A store that cannot be read says so when it is written to, and stops no import.
+    with suppress(UsageError):
+        stored = archive.holding(sessions, name, session._head._log.id)
+    session = stored or session
     sessions.add(session)
     sessions.list_forks(session)
-    for one in (session, *session._forks.values()):
+    for one in () if stored else (session, *session._forks.values()):
         sessions.save(one, None)
     return session
 
 
 class _Import:
     def __init__(self, sessions: Sessions, path: Path) -> None:
-        self._sessions, self._tally = sessions, Tally()
+        self._sessions, self._tally, self._folder = sessions, Tally(), path.stem
         self._unpriced: dict[str, None] = {}
         prices = sessions.engine.options.models.prices
         self._prices = {model: catalog.Price(*rates) for model, rates in prices.items()}
@@ -84,17 +91,22 @@ class _Import:
         return session
 
     def troubles(self) -> list[str]:
-        tally, missing, unpriced = self._tally, self._retelling.missing, [*self._unpriced]
+        tally, unpriced = self._tally, [*self._unpriced]
         troubles = {
             f"{count(tally.damaged, 'damaged line')} skipped.": tally.damaged,
             f"{count(tally.cut, 'cut last line')} skipped.": tally.cut,
-            f"The files of {count(missing, 'subagent')} are missing, and so is what they cost. "
-            "Copy the folder of the transcript's name too.": missing,
+            self._gap(): self._retelling.missing,
             f"Only the newest {MOST_FORKS} rewound branches are kept.": self._has_more_forks,
             f"The price of {some_of(unpriced)} is unknown. Give it with `%agentbook --price "
             "MODEL=INPUT,OUTPUT,CACHE_READ`, and import again.": unpriced,
         }
         return [sentence for sentence, applies in troubles.items() if applies]
+
+    def _gap(self) -> str:
+        return (
+            f"The files of {count(self._retelling.missing, 'subagent')} are missing, and so is "
+            f"what they cost. They belong in the folder {self._folder} beside the transcript."
+        )
 
     def _extend(self, session: Session, turns: list[Thread], remark: str) -> Session:
         for turn in turns:
@@ -102,7 +114,8 @@ class _Import:
             history = head._legacy.remembered.history if head else History()
             told = self._retelling.turn(TOP, MAIN_AGENT, turn, history)
             if remark and turn is turns[-1]:
-                told.insert(-1, events.Noted(TOP, told[-1].at, "log", remark))
+                notes = [remark, *[self._gap()] * bool(self._retelling.missing)]
+                told[-1:-1] = [events.Noted(TOP, told[-1].at, "log", note) for note in notes]
             log = Log(told, session._id, [], head._log if head else None, session._length + 1)
             # By its content, so that the store keeps a transcript once, however often it is read.
             log.id = digest(head and head._log.id, [*map(_fingerprint, told)])

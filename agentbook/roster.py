@@ -2,7 +2,7 @@
 
 import re
 from collections import ChainMap, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -39,13 +39,22 @@ class Roster:
         self._listed: dict[str, AgentDefinition] = {}
         unlisted = {name: member.agent for name, member in self._built_in.items()}
         self.agents = Registry(
-            "agent", "Define it with %%agent or book.define().", self._listed, unlisted
+            "agent",
+            "Define it with %%agent or book.define(). If it has a file, see `%agents check`.",
+            self._listed,
+            unlisted,
         )
 
     def look(self) -> Mapping[str, AgentDefinition]:
         """The agents, with the files as they are now."""
         if self.places[0]:
             self.found, self.remarks = self._library.members(folders_for(*self.places), self.host)
+            self.remarks += [
+                f"{one.place} is not used, since {one.agent.name} is built in. "
+                f"Use it with `%agents load {one.place}`."
+                for one in self.found
+                if one.agent.name in self._built_in and one.agent.name not in self.given
+            ]
             self._report([one for one in self.remarks if self._is_news(one)])
         self._best_found.clear()
         for member in self.found:
@@ -136,15 +145,22 @@ class Roster:
             if member.file and self._is_news(
                 (agent := member.agent).name, agent.model, agent.tools
             ):
-                with suppress(UsageError):
-                    if missing := missing_tools(self.host, agent, is_loaded=True):
-                        tools[agent.name] = missing
+                if missing := self._missing(agent):
+                    tools[agent.name] = missing
                 models[agent.model].append(agent.name)
         if tools:
             self.host.warn(_without(tools))
         for model, agents in models.items():
             if (doubt := self.models.doubt_about(model)) and self._is_news(model):
                 self.host.warn(f"The model {model!r} of {some_of(agents)} {doubt}")
+
+    def unknowns(self, name: str) -> Iterator[tuple[str, str]]:
+        """What `review` warns of, as the rules of `%agents check`."""
+        if (member := self.members[name]).file:
+            if missing := self._missing(member.agent):
+                yield "unknown", _without({name: missing})
+            if doubt := self.models.doubt_about(model := member.agent.model):
+                yield "unknown", f"The model {model!r} {doubt}"
 
     def warn_if_it_cannot_delegate(self, agent: AgentDefinition, prompt: str) -> None:
         if asks_to_delegate(prompt) and not can_delegate(agent):
@@ -162,6 +178,11 @@ class Roster:
                 f"{MOST_OFFERED} agents that you defined or loaded. Name others in its tools, as "
                 f"in Task({unseen[0]})."
             )
+
+    def _missing(self, agent: AgentDefinition) -> list[str]:
+        with suppress(UsageError):
+            return missing_tools(self.host, agent, is_loaded=True)
+        return []
 
     def _is_news(self, *facts: object) -> bool:
         is_news = repr(facts) not in self._said

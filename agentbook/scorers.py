@@ -7,7 +7,7 @@ from typing import Any
 
 from agentbook.core.errors import UsageError, shorten
 from agentbook.run import Run
-from agentbook.trials.cases import filled
+from agentbook.trials.cases import filled_for_score, uses_case
 from agentbook.trials.judging import Judge
 
 __all__ = ["citations_kept", "contains", "judge", "matches"]
@@ -23,16 +23,25 @@ def citations_kept(run: Run) -> float:
 
 def contains(text: str) -> Scorer:
     """Whether the answer holds the text, in any letter case. It may use `{{case.answer}}`."""
+    _check_text(text)
 
     def score(run: Run, case: Any) -> float:
-        return _plain(filled(text, case, {})) in _plain(run.text)
+        return _plain(filled_for_score(text, case)) in _plain(run.text)
 
+    # For the comparison, which checks it against every case before anything is spent.
+    vars(score)["_template"] = text
     score.__name__ = f"contains {shorten(text, 30)}"
     return score
 
 
 def matches(pattern: str) -> Scorer:
     """Whether a regular expression is found in the answer."""
+    _check_text(pattern)
+    if uses_case(pattern):
+        raise UsageError(
+            f"A pattern cannot insert the case, as {pattern!r} does. Use contains(…), or "
+            "`lambda run, case: bool(re.search(case.pattern, run.text))`."
+        )
     try:
         compiled = re.compile(pattern)
     except re.error as error:
@@ -50,6 +59,11 @@ def judge(rubric: str, *, model: str | None = None) -> Judge:
     if not isinstance(rubric, str) or not rubric.strip():
         raise UsageError(f"The rubric is {rubric!r}. Say in words what a good answer is.")
     return Judge(rubric, model)
+
+
+def _check_text(text: object) -> None:
+    if not isinstance(text, str):
+        raise UsageError(f"{shorten(repr(text), 40)} is not text. Put it in quotes.")
 
 
 def _plain(text: str) -> str:

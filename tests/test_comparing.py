@@ -5,6 +5,7 @@ import json
 import re
 from pathlib import Path
 
+import numpy
 import pandas
 import pytest
 from harness import agent, blocks, calls, contents, says, texts, until
@@ -226,7 +227,18 @@ def test_no_cell_of_the_csv_can_become_a_formula(book, server):
         (Branch("x", agent="lead"), {"repeats": 0}, "Use 1 or more"),
         (Branch("x", agent="lead"), {"score": "length"}, "is no function"),
         (Branch("x", agent="lead"), {"score": scorers.contains}, "needs its text"),
-        (Branch("x", agent="lead"), {"score": scorers.judge("{{case.a}}")}, "Unknown name 'case'"),
+        (Branch("x", agent="lead"), {"score": scorers.judge("{{case.a}}")}, "there are no cases"),
+        (Branch("x", agent="lead"), {"score": scorers.contains("{{want}}")}, "Use an f-string"),
+        (
+            Branch("{{case}}", agent="lead"),
+            {"cases": CASES, "score": scorers.contains("{{case.wrod}}")},
+            "Did you mean 'word'",
+        ),
+        (
+            Branch("{{case.word}} {{case.the word}}", agent="lead"),
+            {"cases": CASES},
+            "Did you mean 'word'",
+        ),
         (Branch("x", agent="lead"), {"cluster": "tcp://here"}, "Pass a Dask client"),
     ],
 )
@@ -235,6 +247,34 @@ def test_a_slip_is_refused_before_anything_is_spent(book, server, branch, option
     with pytest.raises(UsageError, match=message):
         book.compare({"a": branch}, **options)
     assert (server.bodies, book.comparisons) == ([], [])
+
+
+def test_a_score_that_could_never_pass_is_refused():
+    with pytest.raises(UsageError, match="cannot insert the case"):
+        scorers.matches("{{case.pattern}}")
+    with pytest.raises(UsageError, match="5 is not text"):
+        scorers.contains(5)
+
+
+TABLE = pandas.DataFrame(
+    {"Q. 1": ["fuel"], "Price ($)": [5], "due-date": pandas.to_datetime([None])}
+)
+
+
+@pytest.mark.parametrize(
+    ("cases", "template", "expected"),
+    [
+        (TABLE, "{{case.Q. 1}} {{ case.Price ($) }} {{case['Q. 1']}}", "fuel 5 fuel"),
+        (TABLE, "{{case}}", '{"Q. 1": "fuel", "Price ($)": 5, "due-date": null}'),
+        (numpy.array(["fuel"]), "Of {{case}}", "Of fuel"),
+    ],
+)
+def test_any_column_and_any_cell_is_inserted(book, cases, template, expected):
+    branch = Branch(template + " {{ other.name }}", agent="lead")
+    result = book.compare({"a": branch}, cases=cases, score=scorers.contains(template))
+    (row,) = result.to_pandas().to_dict("records")
+    assert row["text"] == f"echo: {expected} {{{{ other.name }}}}"
+    assert [value for name, value in row.items() if name.startswith("contains")] == [1]
 
 
 def test_a_map_gives_each_objective_a_session_a_worktree_and_a_status(new_book, repository, server):

@@ -87,3 +87,13 @@ def test_what_does_not_carry_over_is_said():
         assert list(book.to_sdk()) == ["own"]
     with pytest.raises(UsageError, match="driven by steps"):
         book.to_sdk("coded")
+
+
+def test_saving_a_found_agent_keeps_its_file_and_names_what_a_copy_lacks(kernel, tmp_path):
+    text = "---\nname: own\ndescription: Mine.\n# Why.\npermissionMode: plan\n---\nBe mine.\n"
+    (tmp_path / "own.md").write_text(text)
+    kernel.run(f"%agents load {tmp_path}/own.md")
+    said = kernel.run(f"%agents save own --to {tmp_path}/out").text
+    assert "own: its file's claim to every tool, its file's permissionMode." in said
+    assert "exists, and differs" in kernel.error_line(f"%agents save own --to {tmp_path}")
+    assert (tmp_path / "own.md").read_text() == text

@@ -199,3 +199,17 @@ def test_check_fires_on_flaws_and_not_on_near_misses(fields, rules):
     name = book.define(agent(**{"name": "counter"} | GOOD | fields)).name
     rows = ACTIONS["check"](book, name)["text/plain"].split("\n")[2:]
     assert [re.split(" {2,}", row)[1] for row in rows] == rules
+
+
+@pytest.mark.filterwarnings("ignore:papers")
+def test_check_names_each_file_tool_and_model_that_goes_unused(book, project):
+    write(project, "general-purpose")
+    late = write(project, "late")
+    late.write_text(f"<!-- Mine. -->\n{late.read_text()}")
+    slips = write(project, "slips", header="tools: Raed\nmodel: sonet")
+    slips.write_text(slips.read_text().replace("description", "Description"))
+    said = ACTIONS["check"](book, "")["text/plain"]
+    assert "general-purpose.md is not used" in said
+    assert "late.md, line 2: front matter must come first" in said
+    assert "slips goes without Raed" in said
+    assert "The model 'sonet' is unknown" in said

@@ -26,7 +26,7 @@ def test_any_model_name_is_served_with_nothing_of_the_users(new_book, server, mo
     monkeypatch.setenv("ANTHROPIC_AUTH_TOKEN", "dummy-token")
     monkeypatch.setenv("ANTHROPIC_CUSTOM_HEADERS", "authorization: dummy\nAnthropic-Beta: dummy")
     monkeypatch.setenv("HTTP_PROXY", server.url)
-    book = new_book(model="qwen3:8b")
+    book = new_book(model="qwen3:8b", base_url=f"{server.url}/v1/messages")
     book.define(agent("worker", model="haiku"))
     prompt = calls([task("hi")])
     book.compare(

@@ -146,6 +146,7 @@ def test_without_the_subagents_files_their_results_still_show(tmp_path, name):
         ("done", "echo: subtask 0"),
         ("done", "echo: subtask 1"),
     ]
+    assert "so is what they cost" in run.logs[-1]
 
 
 @pytest.mark.parametrize(
@@ -188,6 +189,7 @@ def test_it_can_be_forked_continued_and_opened_later(new_book, offline, server):
     assert texts(server.bodies[0])[0] == "warm up"
     book.spawn("lead", "More.", session="old")
     assert book.import_transcript(sample("parallel"), name="old") is session
+    assert len(new_book().import_transcript(sample("parallel"), name="old").runs) == 3
     opened = new_book().open("old")
     assert [shape(run) for run in opened.runs] == [shape(run) for run in session.runs]
     assert opened.send("Last.").text == "echo: Last."

@@ -59,8 +59,13 @@ def to_json(value: object, indent: int | None = None) -> str:
 
 
 def _without_blanks(value: object) -> object:
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return [_without_blanks(item) for item in value]
+    if isinstance(value, dict):
+        return {key: _without_blanks(item) for key, item in value.items()}
+    if type(value).__name__ in ("NAType", "NaTType"):
+        # pandas' missing date passes for a datetime, and then cannot be written as one.
+        return None
     return value.model_dump(exclude_none=True) if isinstance(value, Finding) else value
 
 
@@ -68,7 +73,7 @@ def _plain(value: Any) -> object:
     # str() would cut the middle out of an array or a table.
     for method in ("to_dict", "tolist"):
         if hasattr(value, method):
-            return getattr(value, method)()
+            return _without_blanks(getattr(value, method)())
     return str(value)
 
 

@@ -13,27 +13,40 @@ from agentbook.core.schemas import to_json
 LONGEST_VALUE = 200_000
 """Characters in one inserted value: about 50,000 tokens."""
 
-_REFERENCE = re.compile(r"\{\{\s*(\w[\w-]*(?:\.\w+)*)\s*\}\}")
+# After the name comes anything, since a table's column may be called "Price ($)".
+_REFERENCE = re.compile(r"\{\{\s*(\w[\w-]*(?:[.[][^{}\n]{1,200}?)?)\s*\}\}")
+_SUBSCRIPT = re.compile(r"""\[(['"])(.*?)\1\]""")
 
 
 def references(template: str) -> list[str]:
-    return list(dict.fromkeys(_REFERENCE.findall(template)))
+    return list(dict.fromkeys(map(_dotted, _REFERENCE.finditer(template))))
 
 
-def fill(template: str, text_for: Callable[[str], str]) -> str:
-    """Replace each reference once. Braces in the inserted text stay as they are."""
-    return _REFERENCE.sub(lambda match: text_for(match[1]), template)
+def fill(template: str, text_for: Callable[[str], str | None]) -> str:
+    """Replace each reference once, or keep it as typed where its text is None."""
+
+    def replacement(match: re.Match[str]) -> str:
+        text = text_for(_dotted(match))
+        return match[0] if text is None else text
+
+    return _REFERENCE.sub(replacement, template)
+
+
+def _dotted(match: re.Match[str]) -> str:
+    return _SUBSCRIPT.sub(r".\2", match[1])
 
 
 def look_up(reference: str, values: Mapping[str, Any]) -> str:
     """The text for a reference such as `run.output.title`."""
-    name, *attributes = reference.split(".")
+    name, _, rest = reference.partition(".")
     if name not in values:
         public = (known for known in values if not known.startswith("_"))
         mend = "Define it first, or keep the braces as typed with --raw."
         raise UsageError(f"{{{{{reference}}}}}: {unknown('name', name, public, mend)}")
     value = values[name]
-    for attribute in attributes:
+    while rest:
+        is_key = isinstance(value, Mapping) and rest in value
+        attribute, _, rest = (rest, "", "") if is_key else rest.partition(".")
         if isinstance(value, Mapping) and attribute in value:
             value = value[attribute]
         elif hasattr(value, attribute):
@@ -62,7 +75,8 @@ def as_text(value: Any) -> str:
     if isinstance(value, set | frozenset):
         return to_json(sorted(value, key=str))
     is_data = isinstance(value, BaseModel | dict | list | tuple) or is_dataclass(value)
-    return to_json(value) if is_data or hasattr(value, "tolist") else str(value)
+    is_array = hasattr(value, "tolist") and getattr(value, "ndim", 1) > 0
+    return to_json(value) if is_data or is_array else str(value)
 
 
 def _has_too_many_items(value: Any) -> bool:

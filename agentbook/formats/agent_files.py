@@ -16,6 +16,7 @@ DEEPEST_HEADER = 50
 
 _FENCE = re.compile(r"-{3,}\s*")
 _ANY_TOOL = re.compile(r"^(tools\s*:)\s*(?:\*|'\*'|\"\*\")\s*$", re.MULTILINE | re.IGNORECASE)
+_LATE_HEADER = re.compile(r"((?:[^`\n]*\n){1,3})-{3,}[ \t]*\n(?:name|description):", re.IGNORECASE)
 _KEY = re.compile(r"([A-Za-z][\w-]*)\s*:")
 # Claude Code's further keys. They end an unquoted description, and nothing here acts on them.
 _IGNORED_KEYS = frozenset(
@@ -38,6 +39,11 @@ def has_front_matter(text: str) -> bool:
 def read_agent_file(path: Path, warn: Callable[[str], None]) -> AgentDefinition:
     text = _text_of(path)
     if not has_front_matter(text):
+        if late := _LATE_HEADER.match(text):
+            line = late[1].count("\n") + 1
+            raise UsageError(
+                f"{as_typed(path)}, line {line}: front matter must come first. Move it to the top."
+            )
         raise NoFrontMatterError(
             f"{as_typed(path)} has no front matter. Start it with ---, name and description."
         )
@@ -54,6 +60,11 @@ def read_agent_file(path: Path, warn: Callable[[str], None]) -> AgentDefinition:
         return AgentDefinition(**fields)
     except UsageError as error:
         raise at_its_line(path, error) from None
+
+
+def ignored_keys(path: Path) -> list[str]:
+    header, _ = _split(_text_of(path))
+    return [str(key) for key in header if field_name(str(key)) not in AgentDefinition.model_fields]
 
 
 def at_its_line(path: Path, error: UsageError) -> UsageError:
@@ -86,9 +97,25 @@ def _text_of(path: Path) -> str:
 
 def parse_agent_text(text: str, warn: Callable[[str], None]) -> dict[str, Any]:
     """A definition's fields, from a text with or without front matter."""
+    header, prompt = _split(text)
+    fields: dict[str, Any] = {}
+    for key, value in header.items():
+        name = field_name(str(key))
+        if name in fields:
+            raise UsageError(f"{key!r} repeats the field {name}. Keep one of them.")
+        if name in AgentDefinition.model_fields:
+            fields[name] = _tidied(name, value)
+        elif name not in _IGNORED_KEYS and (
+            guess := closest(name, AgentDefinition.model_fields, 0.8)
+        ):
+            warn(f"The key {key!r} is ignored. Did you mean {guess!r}?")
+    return fields | {"prompt": prompt}
+
+
+def _split(text: str) -> tuple[dict[Any, Any], str]:
     text = textwrap.dedent(text.lstrip("\ufeff").replace("\r\n", "\n"))
     if not has_front_matter(text):
-        return {"prompt": text}
+        return {}, text
     lines = text.split("\n")
     opening = next(index for index, line in enumerate(lines) if line.strip())
     closing = next(
@@ -101,19 +128,9 @@ def parse_agent_text(text: str, warn: Callable[[str], None]) -> dict[str, Any]:
         )
     if sum(map(len, lines[:closing])) > LARGEST_HEADER:
         raise UsageError("The front matter is larger than 64 kB. Move long text to the prompt.")
-    header = _load([""] * (opening + 1) + lines[opening + 1 : closing])
-    fields: dict[str, Any] = {}
-    for key, value in header.items():
-        name = field_name(str(key))
-        if name in fields:
-            raise UsageError(f"{key!r} repeats the field {name}. Keep one of them.")
-        if name in AgentDefinition.model_fields:
-            fields[name] = _tidied(name, value)
-        elif name not in _IGNORED_KEYS and (
-            guess := closest(name, AgentDefinition.model_fields, 0.8)
-        ):
-            warn(f"The key {key!r} is ignored. Did you mean {guess!r}?")
-    return fields | {"prompt": "\n".join(lines[closing + 1 :])}
+    return _load([""] * (opening + 1) + lines[opening + 1 : closing]), "\n".join(
+        lines[closing + 1 :]
+    )
 
 
 def _tidied(field: str, value: Any) -> Any:
@@ -147,7 +164,8 @@ def _load(lines: list[str]) -> dict[Any, Any]:
             ) from None
     # YAML would end an unquoted description at " #", and read "yes" as a boolean.
     if description and "\n" not in description and description[0] not in "\"'>|":
-        header["description"] = description
+        spelled = (key for key in header if field_name(str(key)) == "description")
+        header[next(spelled, "description")] = description
     return header
 
 

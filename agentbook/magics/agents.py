@@ -78,7 +78,9 @@ def _check(book: Book, line: str) -> bundles.Bundle:
 
     names, known = parse(line, [], MOST_NAMES).words, book.agents
     chosen = [known[name] for name in names or known]
-    rows = [["(a file)", "unreadable", one] for one in book._engine.roster.remarks if not names]
+    roster = book._engine.roster
+    rows = [["", "file", one] for one in roster.remarks if not names]
+    rows += [[one.name, *flaw] for one in chosen for flaw in roster.unknowns(one.name)]
     rows += map(list, lint(chosen, list(known.values())))
     caption = f"{labels.count(len(rows), 'remark')} on {labels.count(len(chosen), 'agent')}."
     if rows[MOST_ROWS:]:

@@ -41,7 +41,7 @@ class ModelOptions(Checked):
             return None
         check_base_url(base_url)
         # Local servers advertise their URL with this ending, and the SDK adds it again.
-        return base_url.rstrip("/").removesuffix("/v1")
+        return base_url.rstrip("/").removesuffix("/v1/messages").removesuffix("/v1")
 
     @field_validator("client")
     @classmethod

@@ -33,6 +33,15 @@ class Reading:
         row = self._database.execute(f"{query} WHERE sessions.id = ?", (session,)).fetchone()
         return row or (None, None, "")
 
+    def leads_to(self, run: str, head: str | None) -> bool:
+        """Whether `head` is that run, or a later turn after it."""
+        query = (
+            "WITH RECURSIVE turns(id) AS "
+            "(SELECT ? UNION SELECT previous FROM runs JOIN turns USING (id)) "
+            "SELECT 1 FROM turns WHERE id = ?"
+        )
+        return bool(self._database.execute(query, (head, run)).fetchone())
+
     def log(
         self, id: str, known: dict[str, Log], variables: Callable[[], Mapping[str, Any]]
     ) -> Log:

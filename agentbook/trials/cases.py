@@ -49,19 +49,28 @@ def uses_case(template: str) -> bool:
 def filled(template: str, case: Any, variables: Mapping[str, Any] | None = None) -> str:
     """With no `variables`, braces that do not name the case stay as they are."""
 
-    def text_for(reference: str) -> str:
+    def text_for(reference: str) -> str | None:
         name, _, field = reference.partition(".")
         if name != "case" or case is None:
-            return (
-                f"{{{{{reference}}}}}"
-                if variables is None
-                else templates.look_up(reference, variables)
-            )
+            return None if variables is None else templates.look_up(reference, variables)
         if _is_blank(case.get(field, "?") if isinstance(case, Case) else case):
             raise UsageError(f"{{{{{reference}}}}} is empty. Fill it in, or drop that row.")
         return templates.look_up(reference, {"case": case})
 
     return templates.fill(template, text_for)
+
+
+def filled_for_score(template: str, case: Any) -> str:
+    for reference in templates.references(template):
+        if reference.partition(".")[0] != "case":
+            raise UsageError(
+                f"A score can insert only the case, and not {{{{{reference}}}}}. Use an f-string."
+            )
+        if case is None:
+            raise UsageError(
+                f"A score uses {{{{{reference}}}}}, but there are no cases. Give some."
+            )
+    return filled(template, case)
 
 
 def _is_blank(value: Any) -> bool:

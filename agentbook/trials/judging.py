@@ -9,7 +9,7 @@ from agentbook.core.definitions import AgentDefinition
 from agentbook.core.records import RunRecord
 from agentbook.core.schemas import to_json
 from agentbook.models.catalog import OFFLINE
-from agentbook.trials.cases import filled
+from agentbook.trials.cases import filled_for_score
 
 TOP_MARK = 10
 INSTRUCTIONS = (
@@ -46,7 +46,7 @@ class Judge:
         )
 
     def prompt(self, answers: Sequence[str], case: Any) -> str:
-        rubric, listed = filled(self.rubric, case, {}), to_json(list(answers), indent=1)
+        rubric, listed = filled_for_score(self.rubric, case), to_json(list(answers), indent=1)
         return f"<rubric>\n{rubric}\n</rubric>\n\n<answers>\n{listed}\n</answers>"
 
 

@@ -80,8 +80,11 @@ class Scoreboard:
             ],
         )
         notes = []
-        if any(request.model == "offline" for request in requests):
-            notes.append(("warning", "These ran on offline, so they show mechanics, not quality."))
+        if "offline" in (models := {request.model for request in requests}):
+            which = "Some of these" if len(models) > 1 else "These"
+            notes.append(
+                ("warning", f"{which} ran on offline, so they show mechanics, not quality.")
+            )
         if any(request.replayed for request in requests):
             notes.append(
                 ("log", "Replayed requests cost nothing, so compare tokens and not dollars.")
