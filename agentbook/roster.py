@@ -170,7 +170,7 @@ class Roster:
         """For a coordinator with a bare `Task`, which the user may think is offered everyone."""
         left_out = self.members.keys() - {*reached, *self._built_in}
         # A name of one word, such as "tester", may be just that word.
-        named = left_out.intersection(re.findall(r"\w+(?:-\w+)+", f"{top.prompt} {prompt}"))
+        named = left_out.intersection(re.findall(r"\b\w+(?:-\w+)+", f"{top.prompt} {prompt}"))
         unseen = sorted(named | (left_out & self.given.keys()) - set(self.offered))
         if unseen and self._is_news(top.name, unseen):
             self.host.warn(

@@ -52,7 +52,7 @@ _WRITES_UP = re.compile(
     re.IGNORECASE,
 )
 _STEP = re.compile(
-    r"(?:^\s*\d+[.)]|\bstep \d+\W*|(?:^|(?<=[.,;] ))(?:first|then|next|after that|finally),?)\s+"
+    r"(?:^[ \t]*\d+[.)]|\bstep \d+\W*|(?:^|(?<=[.,;] ))(?:first|then|next|after that|finally),?)\s+"
     r"(?:then )?(?:search|read|open|grep|glob|run|call|use|look|go|copy|list|find|extract|take|pick"
     r"|spawn|send|wait|ask|fetch|scan|paste|delegate|write)\b[^\n.]*",
     re.IGNORECASE | re.MULTILINE,

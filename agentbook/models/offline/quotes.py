@@ -26,7 +26,7 @@ _SOURCE = re.compile(
 _RECORD_START = re.compile(r'\{\s*"claim"')
 _MARKUP = re.compile(r"[*`<\[\\~]|(?<!\w)_.*_(?!\w)|&\w+;")
 _WRAPPING = re.compile(
-    r"^</?(?:task|params)\b.*>$|^```(?:json)?$|^\[$|^\s*\]$|^\s*,$", re.MULTILINE
+    r"^</?(?:task|params)\b.*>$|^```(?:json)?$|^\[$|^[ \t]*\]$|^[ \t]*,$", re.MULTILINE
 )
 
 
