@@ -28,7 +28,7 @@ def explore(browser, tmp_path):
     """Saves a subject and opens it. Any script error, or any request but the file's, fails."""
     tab = browser.new_page(viewport={"width": 700, "height": 900})
     faults = []
-    tab.on("pageerror", faults.append)
+    tab.on("pageerror", lambda error: faults.append(error))
     tab.on("request", lambda one: one.url.startswith(("file:", "data:")) or faults.append(one.url))
 
     def explore(subject):
