@@ -169,7 +169,8 @@ class Book:
 
         `at` first rewinds the session to that many turns. `model` holds for this turn alone.
         """
-        run = self._start_turn(Ask(agent, prompt, params, model, at, background), session)
+        ask = Ask(self.agents[agent].name, prompt, params, model, at, background)
+        run = self._start_turn(ask, session)
         return run if background else run.wait()
 
     def plan(self, tasks: Mapping[str, Task], *, background: bool = False) -> Run:
@@ -270,7 +271,7 @@ class Book:
         return bundles.of_book(options.models.full_name(self.model), rows)
 
     def _start_turn(self, ask: Ask, session: str | None) -> Run:
-        target = self._sessions.named(session, self.agents[ask.agent].name)
+        target = self._sessions.named(session, ask.agent)
         run = target._prepare(ask)
         self._sessions.add(target)
         return self._sessions.start(run, background=ask.background)

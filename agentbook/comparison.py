@@ -90,6 +90,7 @@ class Comparison:
     def resume(self, *, background: bool = False) -> Self:
         """Run the trials again that an interrupt or `usd` stopped, with a new allowance."""
         self.wait()
+        self._design.sessions.engine.roster.look()
         self._start([place for place, one in self._trials.items() if one.state == "unfinished"])
         return self if background else self.wait()
 

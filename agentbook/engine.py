@@ -153,17 +153,20 @@ class Engine:
         starts, plugins = self.roster.places
         if "plugins" in given:
             plugins = [Path(plugin).expanduser().resolve() for plugin in options.plugins]
-        for plugin in (plugin for plugin in plugins if "plugins" in given and not plugin.is_dir()):
-            raise UsageError(f"The plugin {str(plugin)!r} is not a folder. Check the path.")
+            for plugin in plugins:
+                if not plugin.is_dir():
+                    raise UsageError(f"The plugin {str(plugin)!r} is not a folder. Check the path.")
         self.options, self.workspace, self.journal = options, root, journal
         self.roster.models = options.models
         self.roster.places = [root, Path.cwd()] if "workspace" in given else starts, plugins
         journal.secrets = options.secrets
 
     def turn(self, ask: Ask, previous: Legacy | None, session: str) -> Turn:
-        """A turn that is ready to start. Whatever is wrong with it is refused here, at no cost."""
-        agents = self.roster.agents if ask.batch.trees or ask.guest else self.roster.look()
-        definition = ask.guest or agents[ask.agent]
+        """A turn that is ready to start. Whatever is wrong with it is refused here, at no cost.
+
+        Its agents are those of the last `roster.look()`, which a caller makes once for all turns.
+        """
+        definition = ask.guest or self.roster.agents[ask.agent]
         if not isinstance(ask.prompt, str):
             raise UsageError(f"The prompt is a {type(ask.prompt).__name__}. Pass text.")
         if not (prompt := ask.prompt.strip()) and ask.params is None:

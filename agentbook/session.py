@@ -61,6 +61,7 @@ class Session:
     def send(self, prompt: str, *, params: Any = None, background: bool = False) -> Run:
         """Add a turn. If the session is busy, it starts when the turn before it has ended."""
         ask = Ask(self._top, prompt, params, background=background)
+        self._sessions.engine.roster.look()
         run = self._sessions.start(self._prepare(ask), background=background)
         return run if background else run.wait()
 

@@ -47,7 +47,8 @@ class Flaw(NamedTuple):
 
 def lint(agents: Sequence[AgentDefinition], among: Sequence[AgentDefinition]) -> Iterator[Flaw]:
     """`among` are all that a coordinator may have to tell them from."""
-    topics = {agent.name: set(stems(agent.description)) - _FILLER for agent in [*among, *agents]}
+    described = {agent.name: agent.description for agent in [*among, *agents]}
+    topics = {name: set(stems(text)) - _FILLER for name, text in described.items()}
     for agent in agents:
         for rule, text in [*_description(agent, topics), *_powers(agent)]:
             yield Flaw(agent.name, rule, text)

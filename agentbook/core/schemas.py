@@ -58,12 +58,17 @@ def to_json(value: object, indent: int | None = None) -> str:
     return json.dumps(data, ensure_ascii=False, indent=indent)
 
 
+def is_missing(value: object) -> bool:
+    """pandas' NA and NaT, known without importing it."""
+    return type(value).__name__ in ("NAType", "NaTType")
+
+
 def _without_blanks(value: object) -> object:
     if isinstance(value, list | tuple):
         return [_without_blanks(item) for item in value]
     if isinstance(value, dict):
         return {key: _without_blanks(item) for key, item in value.items()}
-    if type(value).__name__ in ("NAType", "NaTType"):
+    if is_missing(value):
         # pandas' missing date passes for a datetime, and then cannot be written as one.
         return None
     return value.model_dump(exclude_none=True) if isinstance(value, Finding) else value

@@ -102,7 +102,7 @@ def _fields(agent: AgentDefinition, keys: list[str]) -> Json:
 def _tools(agent: AgentDefinition) -> list[str]:
     entries = DEFAULT_TOOLS if agent.tools is None else agent.tools
     tools = [str(getattr(entry, "__name__", entry)) for entry in entries]
-    spawning = (tool for tool in tools if tool.startswith("spawn_agents"))
+    spawning = [tool for tool in tools if tool.startswith("spawn_agents")]
     if not any(parse_grant(tool).name == "Task" for tool in tools):
-        tools += [tool.replace("spawn_agents", "Task", 1) for tool in [*spawning]]
+        tools += [tool.replace("spawn_agents", "Task", 1) for tool in spawning]
     return tools

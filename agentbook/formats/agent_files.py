@@ -128,9 +128,8 @@ def _split(text: str) -> tuple[dict[Any, Any], str]:
         )
     if sum(map(len, lines[:closing])) > LARGEST_HEADER:
         raise UsageError("The front matter is larger than 64 kB. Move long text to the prompt.")
-    return _load([""] * (opening + 1) + lines[opening + 1 : closing]), "\n".join(
-        lines[closing + 1 :]
-    )
+    header = _load([""] * (opening + 1) + lines[opening + 1 : closing])
+    return header, "\n".join(lines[closing + 1 :])
 
 
 def _tidied(field: str, value: Any) -> Any:

@@ -43,7 +43,6 @@ def define(book: Book, notebook: Notebook, line: str, body: str) -> None:
 
 def agents(book: Book, notebook: Notebook, line: str) -> None:
     action, _, rest = line.strip().partition(" ")
-    book._engine.roster.look()
     notebook.show(ACTIONS[action](book, rest) if action in ACTIONS else _search(book, line))
 
 
@@ -64,6 +63,8 @@ def _show(book: Book, line: str) -> bundles.Bundle:
 
 
 def _load(book: Book, line: str) -> bundles.Bundle:
+    # The listing says which found files the loaded agents shadow.
+    book._engine.roster.look()
     loaded = book.load_agents(path := _one(line, "load PATH"))
     return _listing(book, loaded, f"Loaded {labels.count(len(loaded), 'agent')} from {path}.")
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from agentbook.core import templates
 from agentbook.core.errors import UsageError
+from agentbook.core.schemas import is_missing
 
 MOST_RUNS = 10_000
 
@@ -75,5 +76,4 @@ def filled_for_score(template: str, case: Any) -> str:
 
 def _is_blank(value: Any) -> bool:
     """pandas has three ways to say so, besides None."""
-    is_missing = type(value).__name__ in ("NAType", "NaTType")
-    return value is None or is_missing or (isinstance(value, float) and value != value)
+    return value is None or is_missing(value) or (isinstance(value, float) and value != value)
