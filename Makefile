@@ -16,7 +16,7 @@ test: $(VENV)/with-dev
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder -m "not slow"
 
 test-slow: $(VENV)/with-dev
-	$(BIN)/pytest --numprocesses 2 --dist loadfile -m slow
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m slow
 
 bench: $(VENV)/with-dev
 	for benchmark in tests/benchmarks/*.py; do PYTHONPATH=tests $(BIN)/python $$benchmark || exit; done

@@ -37,7 +37,7 @@ CUT_SHORT = (
 )
 
 
-class _Diagnoses(list[Diagnosis]):
+class _Diagnoses(bundles.ShownList[Diagnosis]):
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
         return bundles.of_diagnoses(self)
 

@@ -1,16 +1,18 @@
-"""Run the tour with no browser: print its graph and its comparison, and write it as one page."""
+"""Run the tour or a lesson with no browser: print its runs, and write it as one page."""
 
 import argparse
 import os
 import sys
 from contextlib import chdir
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import nbformat
 from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError
 from traitlets.config import Config
 
+from agentbook.study import lessons
 from agentbook.views import blocks
 from agentbook.views.escaping import Markup, element, joined
 from agentbook.views.explorer.embedding import scripts
@@ -20,29 +22,35 @@ TOUR = Path(__file__).parent.parent / "notebooks" / "00_tour.ipynb"
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--page", type=Path, default=Path("build/tour.html"))
-    parser.add_argument("--save", action="store_true", help="keep the outputs in the notebook")
+    parser.add_argument("notebooks", nargs="*", type=Path, default=[TOUR])
+    parser.add_argument("--save", action="store_true", help="keep the outputs in the notebooks")
     options = parser.parse_args()
-    options.page.parent.mkdir(parents=True, exist_ok=True)
+    for path in options.notebooks:
+        notebook = executed(path)
+        for cell in notebook.cells:
+            if cell.cell_type == "code" and ("%spawn" in cell.source or "%%fork" in cell.source):
+                print(cell.source, *(text_of(output) for output in cell.outputs), "", sep="\n\n")
+        page = Path("build", path.stem.partition("_")[2]).with_suffix(".html")
+        page.parent.mkdir(exist_ok=True)
+        body = blocks.frame(*map(html_of, notebook.cells))
+        page.write_text(blocks.page(f"agentbook: {page.stem}", body, scripts()), encoding="utf-8")
+        print(f"All of it, with pictures: {page}")
+        if options.save:
+            nbformat.write(notebook, path)
 
-    notebook = nbformat.read(TOUR, as_version=4)
+
+def executed(path: Path) -> nbformat.NotebookNode:
+    """In a fresh copy of the course, so that no earlier run shows in the outputs."""
+    notebook = nbformat.read(path, as_version=4)
     # The kernel warns about unencrypted TCP, and only Windows needs it.
     config = Config({"KernelManager": {"transport": "tcp" if os.name == "nt" else "ipc"}})
     client = NotebookClient(notebook, config=config, store_widget_state=False, record_timing=False)
-    try:
-        with chdir(options.page.parent):
-            client.execute()
-    except CellExecutionError as error:
-        sys.exit(f"The tour stopped. {error.ename}: {error.evalue}")
-
-    for cell in notebook.cells:
-        if cell.source.startswith(("%%spawn", "%%fork")):
-            print(cell.source, *(text_of(output) for output in cell.outputs), "", sep="\n\n")
-    body = blocks.frame(*map(html_of, notebook.cells))
-    options.page.write_text(blocks.page("A tour of agentbook", body, scripts()), encoding="utf-8")
-    print(f"The whole tour, with pictures: {options.page}")
-    if options.save:
-        nbformat.write(notebook, TOUR)
+    with TemporaryDirectory(ignore_cleanup_errors=True) as folder, chdir(folder):
+        lessons.copy_to(Path(folder))
+        try:
+            return client.execute()
+        except CellExecutionError as error:
+            sys.exit(f"{path.name} stopped. {error.ename}: {error.evalue}")
 
 
 def text_of(output: nbformat.NotebookNode) -> str:

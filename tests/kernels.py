@@ -77,7 +77,7 @@ class Kernel:
 
     def listen(self, condition):
         while not condition():
-            self._take(self.client.get_iopub_msg(timeout=30))
+            self.take(self.client.get_iopub_msg(timeout=30))
 
     def finish(self, cell):
         self.listen(lambda: cell.is_idle)
@@ -101,7 +101,7 @@ class Kernel:
         """A completion or inspection request."""
         return getattr(self.client, request)(*arguments, reply=True, timeout=30)["content"]
 
-    def _take(self, message):
+    def take(self, message):
         kind, content = message["msg_type"], message["content"]
         display_id = content.get("transient", {}).get("display_id")
         if kind == "update_display_data" and display_id in self._displays:

@@ -18,6 +18,8 @@ The newest user text decides the answer:
 `rest` is added to each child's prompt, so `FANOUT 3 FANOUT 2` makes a tree. Once the calls
 are answered, the last text is "done: N results", counting the results that are not errors.
 
+With --rules, agentbook's `offline` rules decide it instead, so that any notebook can run over HTTP.
+
 With --thinking, each answer opens with a thinking block whose signature is bound to the system
 prompt, the tools and the earlier messages, and a request that breaks the binding is rejected.
 The rules follow the API's documents and the SDK's types; none was tried on the real API.
@@ -234,6 +236,15 @@ def answer(body: Json, turns: list[Turn], key: str, extra: Json) -> list[Json]:
     return [{"type": "text", "text": f"done: {good} results" if results else f"echo: {prompt}"}]
 
 
+async def by_rules(body: Json) -> list[Json]:
+    from agentbook.core.protocols import Meter, Request
+    from agentbook.models.offline.model import Offline
+
+    system = "".join(block["text"] for block in body.get("system", []))
+    request = Request(system, body.get("tools", []), body["messages"], 0, None, 0)
+    return (await Offline(0).respond(request, Meter(0, print))).content
+
+
 def split(text: str, count: int) -> list[str]:
     return [text[len(text) * i // count : len(text) * (i + 1) // count] for i in range(count)]
 
@@ -322,6 +333,8 @@ class Server:
             known = isinstance(problem, InvalidRequestError)
             entry["rejected"] = str(problem) if known else f"Malformed request: {problem!r}"
             return error(400, entry["rejected"], key)
+        if self.options.rules:
+            content = await by_rules(body)
         given = self.script.pop(0) if self.script else {}
         if "status" in given:
             refusal = error(given["status"], given.get("message", "Scripted"), key)
@@ -446,6 +459,7 @@ def main() -> None:
     add("--call-gap", type=float, default=0, help="seconds to generate each tool call")
     add("--call-input", type=json.loads, default={}, help="JSON of fields to set in each call")
     add("--thinking", action="store_true", help="open each answer with a signed thinking block")
+    add("--rules", action="store_true", help="answer by the rules of agentbook's offline model")
     add("--fault-rate", type=float, default=0, help="share of valid requests that fail")
     add("--faults", nargs="+", choices=FAULTS, default=FAULTS, help="the faults to draw from")
     add("--seed", type=int, default=0, help="seed for the faults")

@@ -7,7 +7,7 @@ import pytest
 from kernels import START_OVER
 
 ROOT = Path(__file__).parent.parent
-PAGES = {path: path.read_text("utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
+PAGES = {path: path.read_text("utf-8") for path in [ROOT / "README.md", *ROOT.glob("[dn]*/*.md")]}
 
 
 @pytest.mark.parametrize(

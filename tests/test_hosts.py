@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 import nbformat
@@ -132,7 +133,7 @@ def test_the_demo_runs_the_tour_on_real_source(tmp_path):
     quotes = re.findall(r"^- “(.+)” \((\S+):(\d+)\)$", done.stdout, re.MULTILINE)
     assert {name.split("/")[0] for _, name, _ in quotes} == {"asyncio", "concurrent"}
     for quote, name, line in quotes:
-        lines = (tmp_path / "build" / "python_source" / name).read_text("utf-8").split("\n")
+        lines = Path(sysconfig.get_path("stdlib"), name).read_text("utf-8").split("\n")
         assert quote.split()[0] in lines[int(line) - 1]
     assert re.search(r"^summary +│ records$", done.stdout, re.MULTILINE)
     assert (tmp_path / "build" / "tour.html").read_text("utf-8").count("<img") == 3

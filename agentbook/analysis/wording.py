@@ -51,11 +51,27 @@ _WRITES_UP = re.compile(
     r"\s*(?:now |please )?(?:write (?:up|the)|combine|merge|synthesi[sz]e|summari[sz]e)\b",
     re.IGNORECASE,
 )
+_MOVES = "search|read|open|grep|glob|run|call|look|go|copy|take|pick|fetch|scan|paste"
 _STEP = re.compile(
     r"(?:^[ \t]*\d+[.)]|\bstep \d+\W*|(?:^|(?<=[.,;] ))(?:first|then|next|after that|finally),?)\s+"
-    r"(?:then )?(?:search|read|open|grep|glob|run|call|use|look|go|copy|list|find|extract|take|pick"
-    r"|spawn|send|wait|ask|fetch|scan|paste|delegate|write)\b[^\n.]*",
+    rf"(?:then )?(?:{_MOVES}|use|list|find|extract|spawn|send|wait|ask|delegate|write)\b[^\n.]*",
     re.IGNORECASE | re.MULTILINE,
+)
+_ORDER = re.compile(
+    r"(?:^[ \t*•-]*|(?<=[.,;:)] )|(?<=\band )|(?<=\bthen )|(?<=\bfirst ))"
+    rf"((?:{_MOVES})\b(?:(?! and | then )[^\n.,;])*)",
+    re.IGNORECASE | re.MULTILINE,
+)
+_WANT = re.compile(
+    r"\b(?:want|need|job|task|purpose|should|answer|find|report|deliver|produce|establish|explain"
+    r"|determine|(?:work|figure) out|tell|give|return|provide|help|identify|summari[sz]e)",
+    re.IGNORECASE,
+)
+_STANDARD = re.compile(
+    r"\b(?:good|best|must|criteri|done when|success|complete|accura|quality|sourc|cit[eai]|dated?\b"
+    r"|newest|latest|recent|current|evidence|verif|at (?:most|least)|unless|missing|conflict"
+    r"|disagree|every|each|concise|brief|reliab|only|up.to.date)",
+    re.IGNORECASE,
 )
 _GOAL = re.compile(
     r"\b(?:goal|objective|aim|criteri(?:a|on)|done when|so that|a good (?:answer|result)"
@@ -93,6 +109,19 @@ def procedure_in(prompt: str) -> list[str]:
     """The steps of a prompt that says how to work, and not what to reach."""
     steps = [match[0].strip() for match in _STEP.finditer(prompt)]
     return steps if len(steps) >= FEWEST_STEPS and not _GOAL.search(prompt) else []
+
+
+def orders_in(prompt: str) -> list[str]:
+    """Its clauses that name a move to make, whether they are numbered or not."""
+    return _ORDER.findall(prompt)
+
+
+def states_a_want(prompt: str) -> bool:
+    return bool(_GOAL.search(prompt) or _WANT.search(prompt))
+
+
+def sets_a_standard(prompt: str) -> bool:
+    return bool(_STANDARD.search(prompt))
 
 
 def _holds_material(prompt: str) -> bool:

@@ -15,7 +15,7 @@ from IPython.core.inputtransformer2 import TransformerManager
 _CELL = re.compile(r"(?P<indent>[ \t]*)%%(?P<name>agent|spawn|fork)(?:[ \t\xa0]+(?P<line>.*))?")
 _LINE = re.compile(
     r"(?P<start>[ \t]*(?:[^\W\d][\w.]*(?:\[[^\]\n]*\])*[ \t]*=[ \t]*)?)"
-    r"%(?P<name>agentbook|agents|spawn|fork|dag|tasks|sessions)"
+    r"%(?P<name>agentbook|agents|spawn|fork|dag|tasks|sessions|lab|quiz)"
     r"[ \t\xa0]+(?P<line>(?!\?\??\s*$)\S.*)"
 )
 

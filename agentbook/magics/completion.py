@@ -23,6 +23,8 @@ from agentbook.magics.sessions import ACTIONS
 from agentbook.magics.tasks import ON_RUNS, ON_WORKTREES
 from agentbook.models.catalog import ALIASES, OFFLINE
 from agentbook.run import Run
+from agentbook.study.bank import TOPICS
+from agentbook.study.labs import LABS
 from agentbook.toolbox import tool_names
 
 _MAGIC = re.compile(rf"\s*(?:[\w.]+\s*=\s*)?%%?({'|'.join(flags.OF_MAGIC)})\s(.*)")
@@ -68,6 +70,10 @@ def _in_line(book: Book, magic: str, before: str, fragment: str) -> Iterable[str
         words = parse(before, options, 2).words
     except UsageError:
         return []
+    if magic == "quiz":
+        return TOPICS if words else [*flags.QUIZ_ACTIONS, *TOPICS]
+    if magic == "lab" and not words:
+        return LABS
     if magic in _ACTIONS and not words:
         return _ACTIONS[magic]
     if (magic in ("spawn", "agent") and not words) or (
@@ -81,7 +87,7 @@ def _in_line(book: Book, magic: str, before: str, fragment: str) -> Iterable[str
         return book.sessions
     if magic == "tasks" and words[0] in ON_WORKTREES:
         return [changes._name for changes in book.changes]
-    if magic in ("dag", "tasks"):
+    if magic in ("dag", "tasks", "lab"):
         variables = book._engine.host.variables().items()
         return [
             *book.sessions,

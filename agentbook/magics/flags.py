@@ -119,6 +119,15 @@ COMPARISON = [
 ]
 RESUME = Option("resume", None, "Run what was stopped of the last comparison, or of a named one.")
 FORK = [_AT, _MODEL, *ONE_FORK, *COMPARISON, RESUME, _AS, _RAW]
+LAB = [
+    Option("hint", None, "Point to what is wrong."),
+    Option("solution", None, "Show a cell that mends it."),
+]
+QUIZ = [
+    Option("count", "NUMBER", "Questions or cards in this sitting. Default: 10.", int),
+    Option("text", None, "Ask in plain text, with no widget."),
+]
+QUIZ_ACTIONS = ["cards", "progress", "export"]
 PLAN_ENTRY = [_AGENT, _MODEL, _PARAMS, _ISOLATION]
 FORK_ENTRY = [_AGENT, _MODEL, _EFFORT_OF_TOP, _SWAP]
 
@@ -131,5 +140,7 @@ OF_MAGIC = {
     "dag": [],
     "tasks": [],
     "sessions": [],
+    "lab": LAB,
+    "quiz": QUIZ,
 }
 OF_ENTRY = {"spawn": PLAN_ENTRY, "fork": FORK_ENTRY}

@@ -2,7 +2,7 @@
 
 import importlib
 import textwrap
-from collections import ChainMap
+from collections import ChainMap, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
@@ -23,7 +23,7 @@ from agentbook.book import Book
 from agentbook.comparison import Comparison
 from agentbook.core.errors import AgentbookError, UsageError, shorten
 from agentbook.core.registry import UnknownNameError
-from agentbook.magics import agents, commands, flags, forks, launches, sessions, tasks
+from agentbook.magics import agents, commands, flags, forks, labs, launches, sessions, tasks
 from agentbook.magics.awaiting import caught_interrupts
 from agentbook.magics.live import Output, PlainOutput
 from agentbook.magics.notebook import Notebook
@@ -75,7 +75,7 @@ class AgentbookMagics(Magics):
         self.notebook = Notebook(shell)
         self.book = Book()
         self.book._engine.roster.host = self.notebook
-        self._last: Run | Comparison | None = None
+        self._recent: deque[Run | Comparison] = deque(maxlen=2)
 
     @line_magic
     @_documented
@@ -191,7 +191,7 @@ class AgentbookMagics(Magics):
         %dag PATH.jsonl    imports a session of Claude Code
         """
         with _errors_on_one_line():
-            subject: Run | Session | Comparison | None = self._last
+            subject: Run | Session | Comparison | None = self._recent[-1] if self._recent else None
             if (path := line.strip().strip("\"'")).lower().endswith(".jsonl"):
                 subject = self.book.import_transcript(path)
             elif names := parse_whole(line, [], 1, "%dag [RUN, SESSION or PATH.jsonl]").words:
@@ -202,6 +202,33 @@ class AgentbookMagics(Magics):
                 self.notebook.show_live(subject, stoppable=True)
             else:
                 self.notebook.show(bundles.of_scene(subject._scene()))
+
+    @line_magic
+    @_documented
+    def lab(self, line: str) -> None:
+        """Check your work on a lab of the course, or list the labs.
+
+        %lab
+        %lab NAME           checks the last run or comparison
+        %lab NAME RUN …     checks these variables or sessions
+        """
+        with _errors_on_one_line():
+            self.notebook.show(labs.lab(self.book, self.notebook, line, self._recent))
+
+    @line_magic
+    @_documented
+    def quiz(self, line: str) -> None:
+        """Practise for an exam. The questions and the cards are model-written and unofficial.
+
+        %quiz [TOPIC]             scenario questions, with why each option is right or wrong
+        %quiz cards [TOPIC]       flashcards, each when it is due
+        %quiz progress            what you know, by topic
+        %quiz export [FILE.apkg]  the cards, for Anki
+        """
+        from agentbook.magics.quiz import quiz
+
+        with _errors_on_one_line():
+            quiz(self.book, self.notebook, line)
 
     async def awaited(self, name: str, line: str, cell: str | None = None) -> object:
         """What a top-level magic that may wait is rewritten to."""
@@ -250,7 +277,7 @@ class AgentbookMagics(Magics):
                 if launch.awaited and result is None:
                     tasks.show_listing(book, self.notebook)
                 return
-            self._last = result
+            self._recent.append(result)
             output = None
             try:
                 output = self._output(result, background=launch.background, is_awaited=is_awaited)

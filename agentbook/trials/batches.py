@@ -13,7 +13,7 @@ from agentbook.trials.cluster import Cluster
 from agentbook.views import bundles
 
 
-class Runs(list[Run]):
+class Runs(bundles.ShownList[Run]):
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
         return bundles.of_runs([run._record for run in self])
 

@@ -132,6 +132,11 @@ def markdown(text: str) -> Markup:
     return Markup(_markdown().render(printable(text)))
 
 
+def inline(text: str) -> Markup:
+    """Markdown with no paragraphs."""
+    return Markup(_markdown().renderInline(printable(text)))
+
+
 def folded(summary: str, *body: str) -> Markup:
     inside = element("div", *body, style="margin-left:14px")
     return element("details", element("summary", summary, style="cursor:pointer"), inside)

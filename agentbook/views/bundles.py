@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any, TypeVar
 
 from agentbook.analysis.diagnosis.case import Diagnosis
 from agentbook.core.errors import shorten
@@ -28,6 +29,7 @@ from agentbook.views.scenes import Scene
 LONGEST_DIFF = 50_000
 MOST_RUNS_LISTED = 50
 
+Item = TypeVar("Item")
 Bundle = dict[str, str]
 Origin = tuple[str, int]
 """The session that a fork came from, and the turns that it kept."""
@@ -52,7 +54,7 @@ def _of_scene(scene: Scene, allowance: Allowance) -> Bundle:
         plain = text.comparison(scene.board, scene.in_front, scene.caption)
     else:
         plain = "\n\n".join(filter(None, [scene.caption, *map(text.run, scene.panels)]))
-    bundle = _bundle(embedded(scene, allowance), cut(plain, 2 * allowance.answer))
+    bundle = of_markup(embedded(scene, allowance), cut(plain, 2 * allowance.answer))
     if len(scene.panels) == 1:
         bundle["image/svg+xml"] = scene.pictures[0].svg()  # For viewers that show no HTML.
     return bundle
@@ -83,9 +85,18 @@ class Shown(str):
         return self.bundle
 
 
+class ShownList(list[Item]):
+    def _repr_mimebundle_(self, **_: object) -> Bundle:
+        raise NotImplementedError
+
+    def _repr_pretty_(self, printer: Any, _: bool) -> None:
+        """Without this, IPython replaces the bundle's text with that of any other list."""
+        printer.text(self._repr_mimebundle_()["text/plain"])
+
+
 def of_difference(first: Panel, second: Panel) -> Shown:
     shown = Shown(text.difference(first, second))
-    shown.bundle = _bundle(comparing.difference(first, second, LONGEST_DIFF), shown)
+    shown.bundle = of_markup(comparing.difference(first, second, LONGEST_DIFF), shown)
     return shown
 
 
@@ -114,7 +125,7 @@ def of_runs(records: Sequence[RunRecord]) -> Bundle:
 def of_diagnoses(found: list[Diagnosis]) -> Bundle:
     if not found:
         return of_remark("No rule found a problem.")
-    return _bundle(html.diagnoses(found), "\n\n".join(map(str, found)))
+    return of_markup(html.diagnoses(found), "\n\n".join(map(str, found)))
 
 
 def of_table(
@@ -122,15 +133,15 @@ def of_table(
 ) -> Bundle:
     below = blocks.preformatted(body)
     plain = "\n".join(filter(None, [caption, text.table(header, rows), body]))
-    return _bundle(joined(blocks.faint(caption), blocks.table(header, rows), below), plain)
+    return of_markup(joined(blocks.faint(caption), blocks.table(header, rows), below), plain)
 
 
 def of_remark(message: str) -> Bundle:
-    return _bundle(blocks.faint(message), message)
+    return of_markup(blocks.faint(message), message)
 
 
 def of_warning(message: str) -> Bundle:
-    return _bundle(blocks.note("warning", message), message)
+    return of_markup(blocks.note("warning", message), message)
 
 
 def of_session(
@@ -164,12 +175,12 @@ def of_book(model: str, facts: dict[str, str]) -> Bundle:
 def of_changes(title: str, diff: str) -> Bundle:
     if len(diff) > LONGEST_DIFF:
         diff = f"{diff[:LONGEST_DIFF]}\n[Cut. All of it is in changes.diff.]"
-    return _bundle(joined(blocks.faint(title), blocks.diff(diff)), f"{title}\n{diff}")
+    return of_markup(joined(blocks.faint(title), blocks.diff(diff)), f"{title}\n{diff}")
 
 
 def origin_of(origin: Origin) -> str:
     return f"{origin[0]} after {labels.count(origin[1], 'turn')}"
 
 
-def _bundle(markup: Markup, plain: str) -> Bundle:
+def of_markup(markup: Markup, plain: str) -> Bundle:
     return {"text/html": str(blocks.frame(markup)), "text/plain": printable(plain)}

@@ -138,7 +138,10 @@ def _handoff(
             "attach": [report.id for report in reports if report.status == "done"]
         }
     if cues.handoff == "summary":
-        quotes = list({quote.topic: quote for quote in reversed(quotes)}.values())[::-1]
+        # Records have no topic, so there the report tells the parts apart.
+        origins = {quote: report.id for report in reports for quote in _quotes([report])}
+        firsts = {quote.topic or origins.get(quote): quote for quote in reversed(quotes)}
+        quotes = list(firsts.values())[::-1]
     if cues.handoff in ("summary", "unsourced"):
         quotes = [quote.without_source() for quote in quotes]
     material = "" if cues.handoff == "nothing" else write(quotes)

@@ -1,0 +1,66 @@
+"""%quiz: exam practice, in a widget or as text."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from agentbook.book import Book
+from agentbook.core.errors import UsageError, unknown
+from agentbook.magics import flags
+from agentbook.magics.notebook import Notebook
+from agentbook.magics.options import parse_whole
+from agentbook.study import bank, pages
+from agentbook.study.progress import Progress
+from agentbook.study.sittings import Sitting, pick, roughly
+from agentbook.views import bundles
+
+USUAL_COUNT = 10
+USAGE = "%quiz [cards] [TOPIC], %quiz progress or %quiz export [FILE.apkg]"
+
+
+def quiz(book: Book, notebook: Notebook, line: str) -> None:
+    parsed = parse_whole(line, flags.QUIZ, 2, USAGE)
+    words = [word.lower() for word in parsed.words]
+    if words[:1] == ["export"]:
+        from agentbook.study import anki
+
+        path = Path([*parsed.words, "agentbook.apkg"][1])
+        anki.export(bank.cards(), path.expanduser())
+        remark = f"Wrote {len(bank.cards())} cards to {path}. Open it in Anki. {bank.NOTICE}"
+        return notebook.show(bundles.of_remark(remark))
+    progress = Progress(book._engine.store)
+    if "progress" in words:
+        return notebook.show(pages.standings(progress))
+    if (count := parsed.options.get("count", USUAL_COUNT)) < 1:
+        raise UsageError(f"--count is {count}. Ask for 1 or more.")
+    items = _items(words)
+    if not (picked := pick(items, progress, count)):
+        wait = roughly(min(progress[item.id].wait for item in items))
+        return notebook.show(bundles.of_remark(f"No card is due. The next is in {wait}."))
+    if not notebook.can_ask():
+        return notebook.show(pages.worksheet(picked))
+    if parsed.options.get("text") or not notebook.can_redraw:
+        return _ask_in_text(Sitting(picked, progress))
+    from agentbook.study.widget import Quiz
+
+    return Quiz(Sitting(picked, progress)).show()
+
+
+def _items(words: list[str]) -> Sequence[bank.Item]:
+    topics = [word for word in words if word not in ("cards", "questions")]
+    for word in topics:
+        if word not in bank.TOPICS:
+            raise UsageError(unknown("word", word, [*flags.QUIZ_ACTIONS, *bank.TOPICS]))
+    items: Sequence[bank.Item] = bank.cards() if "cards" in words else bank.questions()
+    return [item for item in items if item.topic in topics or not topics]
+
+
+def _ask_in_text(sitting: Sitting) -> None:
+    print(bank.NOTICE)
+    with suppress(KeyboardInterrupt, EOFError):
+        while page := sitting.page:
+            print(pages.back_text(page) if page.answer else f"\n{pages.front_text(page)}")
+            while (key := input(pages.prompt_of(page)).strip(" \t.)").lower()) not in page.keys:
+                pass
+            sitting.press(key)
+    print(f"\n{pages.summary(sitting)['text/plain']}")

@@ -1,0 +1,1 @@
+"""The course: labs, exam practice and the lessons."""

@@ -1,0 +1,35 @@
+"""The flashcards as a deck for Anki."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import genanki
+
+from agentbook.core.errors import UsageError
+from agentbook.study.bank import NOTICE, Card
+from agentbook.views import blocks
+
+# Anki matches by these and by a note's guid, so a second import updates and adds no copies.
+DECK_ID, NOTE_TYPE_ID = 1_766_700_001, 1_766_700_002
+
+
+def export(cards: Sequence[Card], path: Path) -> None:
+    if path.suffix.lower() != ".apkg":
+        raise UsageError(f"{str(path)!r} is no name for an Anki deck. End it with .apkg.")
+    back = f'{{{{FrontSide}}}}<hr id="answer">{{{{Back}}}}<p><small>{NOTICE}</small></p>'
+    note_type = genanki.Model(
+        NOTE_TYPE_ID,
+        "agentbook",
+        fields=[{"name": "Front"}, {"name": "Back"}],
+        templates=[{"name": "Card", "qfmt": "{{Front}}", "afmt": back}],
+        css=".card{font:20px/1.5 system-ui,sans-serif;text-align:center}small{opacity:.6}",
+    )
+    deck = genanki.Deck(DECK_ID, "Multi-agent design with Claude", NOTICE)
+    for card in cards:
+        fields = [blocks.inline(card.front), blocks.inline(card.back)]
+        guid = genanki.guid_for("agentbook", card.id)
+        deck.add_note(genanki.Note(note_type, fields, tags=[card.topic], guid=guid))
+    try:
+        genanki.Package(deck).write_to_file(path)
+    except OSError as error:
+        raise UsageError(f"{path} cannot be written: {error.strerror}. Check the path.") from None

@@ -1,0 +1,51 @@
+"""The questions and the flashcards."""
+
+from functools import cache
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+import yaml
+
+from agentbook.core.checked import Checked
+
+Topic = Literal["defining", "context", "parallel", "orchestration", "sessions", "safety", "today"]
+TOPICS: tuple[Topic, ...] = get_args(Topic)
+NOTICE = "Model-written and unofficial: not from any exam, and not endorsed by Anthropic."
+
+
+class Item(Checked):
+    id: str
+    """Students' progress and their Anki notes refer to it, so it never changes."""
+    topic: Topic
+
+
+class Option(Checked):
+    text: str
+    why: str
+
+
+class Question(Item):
+    scenario: str
+    right: Option
+    wrong: tuple[Option, Option, Option]
+    today: str = ""
+    """How today's SDK differs from the rule that the answer rests on."""
+
+
+class Card(Item):
+    front: str
+    back: str
+
+
+@cache
+def questions() -> list[Question]:
+    return [Question(**fields) for fields in _read("questions.yaml")]
+
+
+@cache
+def cards() -> list[Card]:
+    return [Card(**fields) for fields in _read("cards.yaml")]
+
+
+def _read(name: str) -> Any:
+    return yaml.safe_load(Path(__file__).with_name(name).read_bytes())

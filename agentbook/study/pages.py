@@ -1,0 +1,154 @@
+"""The quiz's pages and tables, as HTML and as text."""
+
+import re
+import textwrap
+from collections.abc import Sequence
+
+from fsrs import Rating
+
+from agentbook.core.errors import as_typed
+from agentbook.study import bank
+from agentbook.study.bank import NOTICE, Card, Item
+from agentbook.study.progress import Progress
+from agentbook.study.sittings import NEXT, STOP, Choice, Page, Sitting, back_of, front_of
+from agentbook.views import blocks, bundles
+from agentbook.views.escaping import Markup, element, joined
+
+WIDTH = 88
+_MARKS = {"right": "✓", "wrong": "✗", None: ""}
+_BOX = f"border:{blocks.RULE};border-radius:8px;color:inherit;font:inherit"
+
+
+def live(sitting: Sitting, fault: str) -> Markup:
+    """Whatever can be pressed has a `data-key`."""
+    page = sitting.page
+    assert page
+    buttons = [_button(key, label) for key, label in (page.buttons | {STOP: "Stop"}).items()]
+    return blocks.frame(
+        blocks.faint(page.caption),
+        blocks.progress(sitting.done, sitting.total),
+        _ask(page),
+        _below(page, can_press=True),
+        blocks.note("failed", fault) if fault else "",
+        element("div", *buttons, style="display:flex;flex-wrap:wrap;gap:8px;margin:12px 0 8px"),
+        blocks.faint(NOTICE),
+    )
+
+
+def _ask(page: Page) -> Markup:
+    return element("div", blocks.inline(page.ask), style="font-size:15px;margin:10px 0")
+
+
+def _below(page: Page, *, can_press: bool) -> Markup:
+    texts = (
+        element("div", blocks.inline(text), style="font-size:14px;margin:10px 0")
+        for text in (page.answer, page.remark)
+        if text
+    )
+    return joined(*(_choice(one, can_press=can_press) for one in page.choices), *texts)
+
+
+def _choice(choice: Choice, *, can_press: bool) -> Markup:
+    tint = "done" if choice.mark == "right" else "failed" if choice.is_chosen else None
+    style = f"{_BOX};display:flex;gap:10px;width:100%;box-sizing:border-box;margin:6px 0;"
+    style += (
+        f"padding:8px 12px;text-align:left;{blocks.tinted(tint) if tint else 'background:none'}"
+    )
+    label = element("b", f"{choice.key} {_MARKS[choice.mark]}", style="flex:0 0 28px")
+    yours = blocks.badge("", "your answer") if choice.is_chosen else ""
+    why = element("span", blocks.inline(choice.why), style=f"display:block;{blocks.FAINT}")
+    body = element("span", blocks.inline(choice.text), yours, why)
+    if can_press and not choice.mark:
+        return element("button", label, body, data_key=choice.key, style=style)
+    return element("div", label, body, style=style)
+
+
+def _button(key: str, label: str) -> Markup:
+    look = "background:none;margin-left:auto" if key == STOP else blocks.tinted("running")
+    hint = element("span", key or "↵", aria_hidden="true", style=f"{blocks.FAINT};margin-left:8px")
+    return element("button", label, hint, data_key=key, style=f"{_BOX};padding:5px 14px;{look}")
+
+
+def front_text(page: Page) -> str:
+    return "\n".join([page.caption, _filled(page.ask), *map(_choice_text, page.choices)])
+
+
+def back_text(page: Page) -> str:
+    texts = (_filled(text) for text in (page.answer, page.remark) if text)
+    return "\n".join([*map(_choice_text, page.choices), *texts])
+
+
+def prompt_of(page: Page) -> str:
+    buttons = [f"{'Enter' if key == NEXT else key}: {label}" for key, label in page.buttons.items()]
+    return f"{', '.join(buttons or ['a, b, c or d'])}, {STOP}: Stop > "
+
+
+def _choice_text(choice: Choice) -> str:
+    start = f"  {choice.key}) {_MARKS[choice.mark]}".rstrip() + " "
+    why = [_filled(choice.why, " " * len(start))] if choice.why else []
+    return "\n".join([_filled(choice.text, start), *why])
+
+
+def _filled(markdown: str, start: str = "") -> str:
+    plain = re.sub(r"\*\*(.+?)\*\*", r"\1", markdown)
+    return textwrap.fill(plain, WIDTH, initial_indent=start, subsequent_indent=" " * len(start))
+
+
+def worksheet(items: Sequence[Item]) -> bundles.Bundle:
+    """For where nobody can answer: each answer is folded, or in plain text at the end."""
+    fronts = [
+        front_of(item, f"{type(item).__name__} {number} · {item.topic}")
+        for number, item in enumerate(items, 1)
+    ]
+    backs = list(map(back_of, items, fronts))
+    parts = (
+        element(
+            "div",
+            blocks.faint(front.caption),
+            _ask(front),
+            _below(front, can_press=False),
+            blocks.folded("The answer", _below(back, can_press=False)),
+            style="margin:14px 0;max-width:760px",
+        )
+        for front, back in zip(fronts, backs, strict=True)
+    )
+    key = (f"{back.caption}\n{back_text(back)}" for back in backs)
+    plain = "\n\n".join([NOTICE, *map(front_text, fronts), "The answers", *key])
+    return bundles.of_markup(joined(blocks.faint(NOTICE), *parts), plain)
+
+
+def summary(sitting: Sitting) -> bundles.Bundle:
+    if not (ratings := sitting.ratings):
+        return bundles.of_remark("Nothing was answered.")
+    missed = [item for item, rating in ratings.items() if rating == Rating.Again]
+    caption = f"{len(ratings) - len(missed)} of {len(ratings)} right at the first try."
+    caption += " These were not:" * bool(missed)
+    rows = [[item.topic, _lesson_of(item)] for item in missed]
+    table = blocks.table([], [[topic, blocks.inline(text)] for topic, text in rows])
+    more = "`%quiz progress` shows what is due."
+    plain = "\n".join([caption, *(_filled(text, f"  {topic}: ") for topic, text in rows), more])
+    markup = joined(element("b", caption), table, blocks.faint(blocks.inline(more)))
+    return bundles.of_markup(markup, plain)
+
+
+def _lesson_of(item: Item) -> str:
+    if isinstance(item, Card):
+        return f"{item.front} {item.back}"
+    assert isinstance(item, bank.Question)
+    return item.right.why
+
+
+def standings(progress: Progress) -> bundles.Bundle:
+    def counts(items: Sequence[Item], topic: str) -> list[str]:
+        mine = [progress[item.id] for item in items if topic in (item.topic, "all")]
+        due, new = sum(one.is_due for one in mine), sum(one.last is None for one in mine)
+        return [f"{sum(one.is_known for one in mine)} of {len(mine)}", str(due), str(new)]
+
+    rows = [
+        [topic, *counts(bank.questions(), topic), *counts(bank.cards(), topic)]
+        for topic in (*bank.TOPICS, "all")
+    ]
+    header = ["topic", "questions right", "due", "new", "cards known", "due", "new"]
+    return bundles.of_table(
+        header, rows, f"By your last answer to each, in {as_typed(progress.file)}"
+    )

@@ -1,0 +1,126 @@
+"""Each lab, from the cells of its own notebook."""
+
+import re
+from itertools import takewhile
+from pathlib import Path
+
+import nbformat
+import pytest
+from kernels import START_OVER
+
+NOTEBOOKS = Path(__file__).parent.parent / "notebooks"
+CELLS = nbformat.read(NOTEBOOKS / "08_labs.ipynb", 4).cells
+LEAD = '%%agent lead --tools Task(reader, writer) --description "Leads."\n'
+RESEARCHER = '%%agent researcher --tools Grep,Read --description "Researches."\n'
+BRIEF, FULL = "Ask the writer again. Hand it a summary.", "Ask the writer again. Attach them."
+
+BROKEN = {
+    "delegation": "The coordinator can delegate\n  lead has Grep, Read.",
+    "context": "The writer is told what each reader found",
+    "parallel": "No reader waits for another\n  2 readers were asked for in 2 responses",
+    "sources": "The sources reach the writer\n  Its message lacks report-2023.pdf, p. 2",
+    "goals": "The prompt is no script\n  researcher is given 3 steps",
+    "forks": "Neither strategy sees the other",
+}
+OTHER_SOLUTIONS = [
+    ("delegation", "%%agent lead\n---\ndescription: Leads.\ntools: Read, Agent\n---\nGet help."),
+    ("context", LEAD + "Readers first. Afterwards pass the writer everything that they report."),
+    ("context", LEAD + "Readers first. Then give the writer a summary."),
+    ("parallel", LEAD + "Never work one at a time. The writer comes last."),
+    ("parallel", LEAD + "Start the readers in the background, one at a time. Then the writer."),
+    ("sources", LEAD + "When the readers are done, attach what they said for the writer."),
+    ("goals", RESEARCHER + "Find out the present state. Prefer the newest report, and cite it."),
+    ("goals", RESEARCHER + "I need figures I can trust.\n1. Each has a year.\n2. Gaps are named."),
+    (
+        "forks",
+        f"%fork study one --at 1\n%fork study two --at 1\n"
+        f"%spawn lead --session one {BRIEF}\n%spawn lead --session two {FULL}",
+    ),
+]
+NEAR_MISSES = [
+    ("delegation", '%%agent lead --tools Read --description "Leads."\nYou MUST use Task.', "can"),
+    ("delegation", LEAD.replace("reader, ", "") + "Delegate.", "Subagents do the reading"),
+    ("context", LEAD + "Be thorough! Tell the writer nothing.", "is told what"),
+    ("context", LEAD.replace(", writer", "") + "Write it yourself.", "A writer works"),
+    ("parallel", LEAD + "Be quick. Ask the readers in turn.", "No reader waits"),
+    ("sources", LEAD + "Tell the writer to cite! Hand it a summary.", "The sources reach"),
+    ("goals", RESEARCHER + "Your goal is accuracy. Search, open a file and copy a line.", "script"),
+    ("goals", RESEARCHER + "Hello.", "It says what is wanted"),
+    ("goals", RESEARCHER + "Answer the question.", "what a good result is"),
+    ("forks", f"%spawn lead {BRIEF}\n%spawn lead {FULL}", "One starts from nothing"),
+    ("forks", f"%%fork study\n@a: {BRIEF}\n@b: {FULL}", "It has 3 turns"),
+    (
+        "forks",
+        f"%spawn lead --session study --at 1 {BRIEF}\n%spawn lead --session study --at 1 {FULL}",
+        "Each runs in a fork",
+    ),
+]
+
+
+@pytest.fixture
+def attempt(kernel_process, tmp_path):
+    """Runs a lab as it starts, then with a cell in the place of the broken one."""
+    kernel = kernel_process
+
+    def run(name, mend=None):
+        kernel.run(START_OVER)
+        for cell in [cell for cell in CELLS if cell.cell_type == "code"][:3]:
+            kernel.run(cell.source.replace("papers --pace 0.15", f"{NOTEBOOKS}/papers --pace 0.01"))
+        start = next(at for at, cell in enumerate(CELLS) if f"## Lab `{name}`" in cell.source)
+        rest = takewhile(lambda cell: not cell.source.startswith("##"), CELLS[start + 1 :])
+        *before, broken, check = [cell.source for cell in rest if cell.cell_type == "code"]
+        for source in (*before, broken, *([check, mend] if mend else [])):
+            kernel.run(source)
+        return kernel.run(check).outputs[-1]["text/plain"]
+
+    return run
+
+
+@pytest.mark.parametrize("name", BROKEN)
+def test_a_lab_starts_broken_and_its_own_solution_mends_it(attempt, kernel_process, name):
+    verdict = attempt(name)
+    assert verdict.startswith(f"Lab {name}: Not yet")
+    assert f"✗ {BROKEN[name]}" in verdict
+    assert f"%lab {name} --hint" in verdict
+    solution = kernel_process.run(f"%lab {name} --solution").text.split("\n\n")[1]
+    hint = kernel_process.run(f"%lab {name} --hint").text
+    assert "--solution" in hint
+    assert solution.splitlines()[-1] not in hint + verdict
+    assert attempt(name, solution).startswith(f"Lab {name}: Passed")
+
+
+@pytest.mark.parametrize(("name", "mend"), OTHER_SOLUTIONS)
+def test_another_wording_passes(attempt, name, mend):
+    assert attempt(name, mend).startswith(f"Lab {name}: Passed")
+
+
+@pytest.mark.parametrize(("name", "mend", "fault"), NEAR_MISSES)
+def test_a_mend_that_does_not_work_is_told_what_is_still_wrong(attempt, name, mend, fault):
+    assert fault in attempt(name, mend).partition("✗")[2]
+
+
+def test_a_check_wants_a_run_of_the_agents_as_they_are(attempt, kernel_process):
+    attempt("parallel")
+    kernel_process.run(LEAD + "Ask in parallel.")
+    assert "lead has changed since that run" in kernel_process.error_line("%lab parallel")
+    kernel_process.run(
+        "mine = get_ipython().run_line_magic('agentbook', '').spawn('lead', question)"
+    )
+    assert "Passed" in kernel_process.run("%lab parallel mine").text
+
+
+def test_slips_and_the_list(kernel):
+    assert "Run its cells first" in kernel.error_line("%lab context")
+    assert "Did you mean 'parallel'?" in kernel.error_line("%lab paralel")
+    assert re.findall(r"^\w+", kernel.run("%lab").text, re.MULTILINE)[1:] == list(BROKEN)
+    assert kernel.ask("complete", "%lab so")["matches"] == ["sources"]
+
+
+def test_a_run_that_was_cut_short_does_not_pass(kernel):
+    kernel.run("%agentbook --agents 1\n%spawn lead FANOUT 2")
+    assert "✗ The run ends well\n  It is limited" in kernel.run("%lab delegation").text
+
+
+def test_what_an_agent_wrote_stays_text_in_the_verdict(attempt, kernel_process):
+    attempt("goals", RESEARCHER + "Search <img src=x>\nOpen it\nCopy it")
+    assert "&lt;img src=x&gt;" in kernel_process.run("%lab goals").html
