@@ -14,6 +14,7 @@ from agentbook.analysis.wording import FEWEST_STEPS, orders_in, sets_a_standard,
 from agentbook.core.errors import shorten, some_of
 from agentbook.core.records import TaskRecord
 from agentbook.run import Run
+from agentbook.views.labels import count
 
 Demands = Iterator[tuple[str, str | None]]
 
@@ -37,8 +38,8 @@ def context(run: Run) -> Demands:
         "The writer is told what each reader found",
         _unless(
             not lacking,
-            f"The result of {_tasks(lacking)} is not in its message, which is: "
-            f"“{shorten(writer.prompt, 200)}”",
+            f"Its message lacks {count(len(lacking), 'result')}. "
+            f"It reads: “{shorten(writer.prompt, 200)}”",
         ),
     )
     yield from _answer_uses_readers(run)

@@ -122,7 +122,7 @@ def summary(sitting: Sitting) -> bundles.Bundle:
         return bundles.of_remark("Nothing was answered.")
     missed = [item for item, rating in ratings.items() if rating == Rating.Again]
     caption = f"{len(ratings) - len(missed)} of {len(ratings)} right at the first try."
-    caption += " These were not:" * bool(missed)
+    caption += " To remember:" * bool(missed)
     rows = [[item.topic, _lesson_of(item)] for item in missed]
     table = blocks.table([], [[topic, blocks.inline(text)] for topic, text in rows])
     more = "`%quiz progress` shows what is due."
