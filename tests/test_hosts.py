@@ -12,6 +12,8 @@ from harness import asks, calls, task, until
 from kernels import WIDGET, Kernel
 from nbclient import NotebookClient
 
+from agentbook import Book, UsageError
+
 ROOT = Path(__file__).parent.parent
 FAST_AND_SLOW = calls([task("quick"), task("FANOUT 2 SLEEP 60")])
 
@@ -121,6 +123,20 @@ def test_loading_the_extension_imports_nothing_heavy():
         "import sys; print({'anthropic', 'networkx', 'anywidget', 'nest_asyncio'} & {*sys.modules})"
     )
     assert python("-m", "IPython", "--ext", "agentbook", "-c", check).stdout.endswith("set()\n")
+
+
+def test_a_run_with_no_key_does_not_import_anthropic():
+    check = "import sys, agentbook; agentbook.Book(pace=0).spawn('general-purpose', 'Hello')"
+    assert python("-c", f"{check}; print('anthropic' in sys.modules)").stdout == "False\n"
+
+
+def test_a_profile_on_disk_is_left_to_anthropic_to_read(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (folder := tmp_path / ".config" / "anthropic").mkdir(parents=True)
+    assert Book().model == "offline"
+    (folder / "active_config").write_text("missing")
+    with pytest.raises(UsageError, match=r"credentials cannot be loaded.*missing"):
+        Book().spawn("general-purpose", "Hello")
 
 
 @pytest.mark.slow

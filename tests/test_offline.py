@@ -172,3 +172,12 @@ def test_a_book_on_offline_runs_every_agent_on_it_at_its_pace(papers):
     (request,) = book.spawn("solo", "hello")._record.top.requests
     assert request.model == "offline"
     assert request.at - request.started >= 0.09
+
+
+def test_a_summary_of_typed_findings_keeps_one_of_each_part(offline):
+    offline.define(agent("scout", description="Looks up facts.", output_schema=list[Finding]))
+    run = offline.spawn(
+        "chief", "What costs most, and where do ducks nest? Give the scribe a summary."
+    )
+    assert len(run.findings) > 2
+    assert [word in run.text for word in ("crowns", "ducks", "budget.md")] == [True, True, False]

@@ -1,6 +1,7 @@
 """The client that reaches Claude, and the credentials that it may carry."""
 
 import os
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
@@ -19,6 +20,10 @@ PLACEHOLDER_KEY = "no-key"
 def has_credentials() -> bool:
     if os.environ.get("ANTHROPIC_API_KEY"):
         return True
+    # All else comes from such variables or these folders. Only then is the slow import worth it.
+    folders = (Path.home() / ".config/anthropic", Path(os.environ.get("APPDATA", ""), "Anthropic"))
+    if not (_settings() or any(map(os.path.exists, folders))):
+        return False
     import anthropic
     from anthropic.lib.credentials import default_credentials
 
@@ -26,6 +31,10 @@ def has_credentials() -> bool:
         return default_credentials() is not None
     except anthropic.AnthropicError as error:
         raise UsageError(f"Anthropic's credentials cannot be loaded: {error}") from None
+
+
+def _settings() -> frozenset[tuple[str, str]]:
+    return frozenset(item for item in os.environ.items() if item[0].startswith("ANTHROPIC_"))
 
 
 class Connections:
@@ -38,8 +47,7 @@ class Connections:
 
     def client(self, base_url: str | None) -> "AsyncAnthropic":
         # A key that the user mends in the notebook must take effect on the next run.
-        settings = {item for item in os.environ.items() if item[0].startswith("ANTHROPIC_")}
-        identity = (base_url, frozenset(settings))
+        identity = (base_url, _settings())
         if identity not in self._clients:
             self._clients[identity] = _connect(base_url)
         return self._clients[identity]
