@@ -18,7 +18,7 @@ test: $(VENV)/with-dev
 test-slow: $(VENV)/with-dev
 	$(BIN)/pytest --numprocesses 2 --dist worksteal -m slow
 
-bench: $(VENV)/with-dev
+bench: $(VENV)/with-dev .venv-peers/ready
 	for benchmark in tests/benchmarks/*.py; do PYTHONPATH=tests $(BIN)/python $$benchmark || exit; done
 
 lint: $(VENV)/with-dev
@@ -34,6 +34,12 @@ test-oldest:
 	.venv-oldest/bin/uv pip install --quiet --python .venv-oldest --resolution lowest-direct \
 		--editable '.[lab,dev]'
 	.venv-oldest/bin/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+
+# The peers are installed for the benchmark alone.
+.venv-peers/ready: pyproject.toml tests/benchmarks/contenders/requirements.txt
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/pip install --quiet --editable . -r tests/benchmarks/contenders/requirements.txt
+	touch $@
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

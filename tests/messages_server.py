@@ -366,7 +366,9 @@ class Server:
             "stop_sequence": None,
             "usage": {"input_tokens": len(raw) // 4, "output_tokens": output},
         }
-        await asyncio.sleep(self.options.latency + (float(nap[1]) if nap else 0))
+        is_first = re.match(r"echo: subtask 0\b", text)
+        seconds = float(nap[1]) if nap else self.options.first_sleeps if is_first else 0
+        await asyncio.sleep(self.options.latency + seconds)
         stream = list(events(message | given, self.options))
         if not body.get("stream"):
             if fault == "error":
@@ -457,6 +459,7 @@ def main() -> None:
     add("--tokens", type=int, default=20, help="text deltas per answer (dots pad a short one)")
     add("--token-gap", type=float, default=0, help="seconds to generate each text delta")
     add("--call-gap", type=float, default=0, help="seconds to generate each tool call")
+    add("--first-sleeps", type=float, default=0, help="more seconds for a fan-out's first child")
     add("--call-input", type=json.loads, default={}, help="JSON of fields to set in each call")
     add("--thinking", action="store_true", help="open each answer with a signed thinking block")
     add("--rules", action="store_true", help="answer by the rules of agentbook's offline model")

@@ -31,6 +31,11 @@ OTHER_SOLUTIONS = [
     ("sources", LEAD + "When the readers are done, attach what they said for the writer."),
     ("goals", RESEARCHER + "Find out the present state. Prefer the newest report, and cite it."),
     ("goals", RESEARCHER + "I need figures I can trust.\n1. Each has a year.\n2. Gaps are named."),
+    ("goals", RESEARCHER + "Answer from the papers. If figures differ, give all with dates."),
+    (
+        "forks",
+        f"a = %fork study a --at 1\nb = %fork study b --at 1\na.send({BRIEF!r})\nb.send({FULL!r})",
+    ),
     (
         "forks",
         f"%fork study one --at 1\n%fork study two --at 1\n"
@@ -45,6 +50,14 @@ NEAR_MISSES = [
     ("parallel", LEAD + "Be quick. Ask the readers in turn.", "No reader waits"),
     ("sources", LEAD + "Tell the writer to cite! Hand it a summary.", "The sources reach"),
     ("goals", RESEARCHER + "Your goal is accuracy. Search, open a file and copy a line.", "script"),
+    ("context", LEAD + "Readers first. Let the writer guess.", "found no phrase that it knows"),
+    ("context", LEAD + "Tell the writer to look at the findings above.", "found no phrase"),
+    ("sources", LEAD + "Then tell the writer to make up sources.", "found no phrase"),
+    ("parallel", LEAD + "Wait for the first answer before asking the second.", "found no phrase"),
+    ("parallel", LEAD + "One at a time. Tell each reader to work in parallel.", "“One at a time.”"),
+    ("goals", RESEARCHER + "Your goal is the first number. It must have a source.", "a step of"),
+    ("forks", f"%%fork study --at 1\n@a: {BRIEF}\n@b: {BRIEF}", "Both have the same prompt"),
+    ("forks", f"a = %fork study a --at 1\na.send({BRIEF!r})\na.send({FULL!r})", "Neither"),
     ("goals", RESEARCHER + "Hello.", "It says what is wanted"),
     ("goals", RESEARCHER + "Answer the question.", "what a good result is"),
     ("forks", f"%spawn lead {BRIEF}\n%spawn lead {FULL}", "One starts from nothing"),

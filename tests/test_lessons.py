@@ -45,6 +45,7 @@ POINTS = {
     "05_forks": [
         "{'study': 2, 'aside': 3}",
         r"not enough to name a winner(.*\n)+refactor +1 of 1 +1.00 +8.*\nrewrite +1 of 1 +1.00 +26",
+        "given by your steps, and not by a model",
         r"goods = sum\(",
     ],
     "06_writing": [

@@ -98,15 +98,15 @@ def test_every_option_is_explained_and_a_miss_comes_first_next_time(student):
 def test_a_typo_is_asked_again_and_stopping_keeps_the_answers(student):
     keys = iter(["e", "", "ab", "b)", "", "q"])
     text, prompts = sit(student, "", lambda *_: next(keys))
-    assert len(set(prompts[:4])) == 1
+    assert [prompt.startswith("Type one of") for prompt in prompts[:5]] == [0, 1, 1, 1, 0]
     assert re.search(r"[01] of 1 right", text)
     assert totals(student)[2] == "48"
 
 
 def test_cards_return_when_they_are_due(student, tmp_path):
-    ratings = iter("1" + "4" * 7)
+    ratings = iter(["1", "easy", *"444444"])
     text, prompts = sit(
-        student, "cards today", lambda _, ask: next(ratings) if "Easy" in ask else ""
+        student, "cards today", lambda _, ask: next(ratings) if "Easy" in ask else "My own answer"
     )
     assert "Card 8 of 8" in text
     assert "6 of 7 right" in text
@@ -154,6 +154,7 @@ def test_progress_that_cannot_be_read_is_left_alone(student, tmp_path, fault):
     [
         ("contxt", "Did you mean 'context'?"),
         ("card", "Did you mean 'cards'?"),
+        ("3", "write --count 3"),
         ("--count 0", "Ask for 1 or more"),
         ("export notes.txt", "End it with .apkg"),
         ("export nowhere/deck.apkg", "cannot be written"),

@@ -70,7 +70,7 @@ _WANT = re.compile(
 _STANDARD = re.compile(
     r"\b(?:good|best|must|criteri|done when|success|complete|accura|quality|sourc|cit[eai]|dated?\b"
     r"|newest|latest|recent|current|evidence|verif|at (?:most|least)|unless|missing|conflict"
-    r"|disagree|every|each|concise|brief|reliab|only|up.to.date)",
+    r"|differ|dates|disagree|every|each|concise|brief|reliab|only|up.to.date)",
     re.IGNORECASE,
 )
 _GOAL = re.compile(
@@ -79,6 +79,7 @@ _GOAL = re.compile(
     re.IGNORECASE,
 )
 FEWEST_STEPS = 3
+FEWEST_WORDS_OF_A_WANT = 3
 LONGEST_REQUEST, LONGEST_INSTRUCTIONS = 30, 150
 """Words that are no instruction, and words in all. A longer prompt may hold what it points to."""
 _INSTRUCTION = re.compile(
@@ -116,8 +117,15 @@ def orders_in(prompt: str) -> list[str]:
     return _ORDER.findall(prompt)
 
 
+def picks_blindly(prompt: str) -> str | None:
+    """Words such as "the first file", which choose by position and not by merit."""
+    match = re.search(r"\bthe first (?:file|number|figure|sentence|match|hit)", prompt)
+    return match[0] if match else None
+
+
 def states_a_want(prompt: str) -> bool:
-    return bool(_GOAL.search(prompt) or _WANT.search(prompt))
+    is_said = _GOAL.search(prompt) or _WANT.search(prompt)
+    return bool(is_said) and len(prompt.split()) >= FEWEST_WORDS_OF_A_WANT
 
 
 def sets_a_standard(prompt: str) -> bool:

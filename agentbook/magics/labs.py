@@ -14,9 +14,7 @@ from agentbook.study.labs import LABS, Lab
 from agentbook.views import bundles
 
 
-def lab(
-    book: Book, notebook: Notebook, line: str, recent: Sequence[Run | Comparison]
-) -> bundles.Bundle:
+def lab(book: Book, notebook: Notebook, line: str, last: Run | Comparison | None) -> bundles.Bundle:
     parsed = parse_whole(line, flags.LAB, 3, "%lab NAME [RUN …] [--hint | --solution]")
     if not parsed.words:
         rows = [[one.name, one.fault] for one in LABS.values()]
@@ -28,10 +26,16 @@ def lab(
     if parsed.options.get("hint"):
         return chosen.hinted()
     named = [commands.find_subject(book, one, notebook.variables()) for one in names]
-    runs = _runs_for(chosen, named or recent)
+    runs = _runs_for(chosen, named or _in_order(book, last))
     for run in runs:
         _check_is_current(book, run)
     return chosen.verdict(runs)
+
+
+def _in_order(book: Book, last: Run | Comparison | None) -> list[Run | Comparison]:
+    """With the runs that Python started, as by `fork.send()`."""
+    turns = (run for session in book._sessions.by_id.values() for run in session.runs)
+    return sorted([*turns, *filter(None, [last])], key=lambda one: one._runs[0]._events[0].at)
 
 
 def _runs_for(chosen: Lab, subjects: Sequence[Run | Session | Comparison]) -> list[Run]:

@@ -19,7 +19,7 @@ USAGE = "%quiz [cards] [TOPIC], %quiz progress or %quiz export [FILE.apkg]"
 
 
 def quiz(book: Book, notebook: Notebook, line: str) -> None:
-    parsed = parse_whole(line, flags.QUIZ, 2, USAGE)
+    parsed = parse_whole(line, flags.QUIZ, len(bank.TOPICS) + 1, USAGE)
     words = [word.lower() for word in parsed.words]
     if words[:1] == ["export"]:
         from agentbook.study import anki
@@ -30,6 +30,8 @@ def quiz(book: Book, notebook: Notebook, line: str) -> None:
         return notebook.show(bundles.of_remark(remark))
     progress = Progress(book._engine.store)
     if "progress" in words:
+        if words[1:]:
+            raise UsageError("`%quiz progress` shows every topic. Write it alone.")
         return notebook.show(pages.standings(progress))
     if (count := parsed.options.get("count", USUAL_COUNT)) < 1:
         raise UsageError(f"--count is {count}. Ask for 1 or more.")
@@ -49,6 +51,8 @@ def quiz(book: Book, notebook: Notebook, line: str) -> None:
 def _items(words: list[str]) -> Sequence[bank.Item]:
     topics = [word for word in words if word not in ("cards", "questions")]
     for word in topics:
+        if word.isdecimal():
+            raise UsageError(f"{word} is no topic. For that many, write --count {word}.")
         if word not in bank.TOPICS:
             raise UsageError(unknown("word", word, [*flags.QUIZ_ACTIONS, *bank.TOPICS]))
     items: Sequence[bank.Item] = bank.cards() if "cards" in words else bank.questions()
@@ -60,7 +64,8 @@ def _ask_in_text(sitting: Sitting) -> None:
     with suppress(KeyboardInterrupt, EOFError):
         while page := sitting.page:
             print(pages.back_text(page) if page.answer else f"\n{pages.front_text(page)}")
-            while (key := input(pages.prompt_of(page)).strip(" \t.)").lower()) not in page.keys:
-                pass
+            prompt = pages.prompt_of(page)
+            while (key := page.key_for(input(prompt))) is None:
+                prompt = f"Type one of these. {pages.prompt_of(page)}"
             sitting.press(key)
     print(f"\n{pages.summary(sitting)['text/plain']}")

@@ -2,7 +2,7 @@
 
 import importlib
 import textwrap
-from collections import ChainMap, deque
+from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
@@ -75,7 +75,7 @@ class AgentbookMagics(Magics):
         self.notebook = Notebook(shell)
         self.book = Book()
         self.book._engine.roster.host = self.notebook
-        self._recent: deque[Run | Comparison] = deque(maxlen=2)
+        self._last: Run | Comparison | None = None
 
     @line_magic
     @_documented
@@ -191,7 +191,7 @@ class AgentbookMagics(Magics):
         %dag PATH.jsonl    imports a session of Claude Code
         """
         with _errors_on_one_line():
-            subject: Run | Session | Comparison | None = self._recent[-1] if self._recent else None
+            subject: Run | Session | Comparison | None = self._last
             if (path := line.strip().strip("\"'")).lower().endswith(".jsonl"):
                 subject = self.book.import_transcript(path)
             elif names := parse_whole(line, [], 1, "%dag [RUN, SESSION or PATH.jsonl]").words:
@@ -213,7 +213,7 @@ class AgentbookMagics(Magics):
         %lab NAME RUN …     checks these variables or sessions
         """
         with _errors_on_one_line():
-            self.notebook.show(labs.lab(self.book, self.notebook, line, self._recent))
+            self.notebook.show(labs.lab(self.book, self.notebook, line, self._last))
 
     @line_magic
     @_documented
@@ -277,7 +277,7 @@ class AgentbookMagics(Magics):
                 if launch.awaited and result is None:
                     tasks.show_listing(book, self.notebook)
                 return
-            self._recent.append(result)
+            self._last = result
             output = None
             try:
                 output = self._output(result, background=launch.background, is_awaited=is_awaited)

@@ -40,7 +40,8 @@
 - id: card-output-contract
   topic: defining
   front: >-
-    A system prompt has `<role>` and `<constraints>` sections. What does it still lack?
+    A system prompt has `<role>` and `<constraints>` sections. Which third section tells
+    the agent what its caller expects?
   back: >-
     An output contract: what to hand back, and in what form.
 

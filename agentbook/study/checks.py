@@ -10,7 +10,13 @@ from itertools import permutations
 from agentbook.analysis.diagnosis.case import news_in, telling_words
 from agentbook.analysis.diagnosis.context import FEWEST_BORROWED
 from agentbook.analysis.sources import places_in
-from agentbook.analysis.wording import FEWEST_STEPS, orders_in, sets_a_standard, states_a_want
+from agentbook.analysis.wording import (
+    FEWEST_STEPS,
+    orders_in,
+    picks_blindly,
+    sets_a_standard,
+    states_a_want,
+)
 from agentbook.core.errors import shorten, some_of
 from agentbook.core.records import TaskRecord
 from agentbook.run import Run
@@ -96,7 +102,8 @@ def goals(run: Run) -> Demands:
     quoted = ", ".join(f"“{shorten(order, 40)}”" for order in orders)
     yield (
         "The prompt is no script",
-        _unless(len(orders) < FEWEST_STEPS, f"{top.agent} is given {len(orders)} steps: {quoted}."),
+        _unless(len(orders) < FEWEST_STEPS, f"{top.agent} is given {len(orders)} steps: {quoted}.")
+        or _unless(not (blind := picks_blindly(prompt)), f"“{blind}” is a step of one."),
     )
     yield (
         "It says what is wanted",
@@ -133,8 +140,17 @@ def forks(*runs: Run) -> Demands:
         "That history holds no earlier attempt",
         _unless(
             analysis._turn == 1,
-            f"It has {analysis._turn} turns, the last {_named(analysis)}. Keep one, with --at 1.",
+            f"It has {analysis._turn} turns, since the broken cell added to it. "
+            "To keep only the first, add `--at 1` to your %fork or %%fork.",
         ),
+    )
+    prompts, agents = zip(
+        *((run._record.top.prompt, run._record.top.agent) for run in runs), strict=True
+    )
+    yield (
+        "They differ in the prompt, and only there",
+        _unless(len(set(prompts)) > 1, "Both have the same prompt.")
+        or _unless(len(set(agents)) == 1, f"They ran on {' and '.join(agents)}."),
     )
     inside = [run for run in runs if run.session is analysis.session]
     yield (

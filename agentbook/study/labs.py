@@ -4,10 +4,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from agentbook.core.registry import Registry
+from agentbook.models.catalog import OFFLINE
+from agentbook.models.offline.cues import Aspect, cues_in
+from agentbook.models.offline.prompts import sentences, split_prompt
 from agentbook.run import Run
 from agentbook.study import checks
 from agentbook.views import blocks, bundles
 from agentbook.views.escaping import element, joined
+
+_UNREAD = (
+    "offline found no phrase that it knows, and did the right thing by default. A language model "
+    "might not. Say it outright, with a phrase from the top of the labs."
+)
 
 
 @dataclass(frozen=True)
@@ -21,6 +29,8 @@ class Lab:
     why: str
     runs: int = 1
     """How many the check takes."""
+    aspect: Aspect | None = None
+    """What the student must steer `offline` in."""
     caveat: str = ""
 
     def verdict(self, runs: Sequence[Run]) -> bundles.Bundle:
@@ -33,18 +43,22 @@ class Lab:
         if fault:
             title, kind = "Not yet", "limited"
             lines.append(f"✗ {demand}")
-            foot = f"Mend it and run it again, or ask for `%lab {self.name} --hint`. {self.caveat}"
+            foot = f"Mend it and run it again, or ask for `%lab {self.name} --hint`."
         else:
             title, kind, foot = "Passed", "done", self.why
+        caveat = self.caveat
+        if sentence := self._steering(runs[0]):
+            caveat = f"offline went by “{sentence}” It knows few phrases, and can misread yours."
         markup = element(
             "div",
             element("b", f"Lab {self.name}: {title}"),
             *(element("div", line) for line in lines),
             element("div", fault or "", style="margin-left:1.1em"),
             element("div", blocks.inline(foot), style="margin-top:4px;opacity:0.8"),
+            blocks.faint(caveat),
             style=f"{blocks.tinted(kind)};border-radius:8px;padding:8px 12px;margin:6px 0",
         )
-        plain = [f"Lab {self.name}: {title}", *lines, fault and f"  {fault}", foot.rstrip()]
+        plain = [f"Lab {self.name}: {title}", *lines, fault and f"  {fault}", foot, caveat]
         return bundles.of_markup(markup, "\n".join(filter(None, plain)))
 
     def hinted(self) -> bundles.Bundle:
@@ -61,6 +75,17 @@ class Lab:
             if run.status != "done":
                 yield "The run ends well", f"It is {run.status}. {run.error or ''}".rstrip()
         yield from self.check(*runs)
+        if self._steering(runs[0]) == "":
+            # Its defaults are the right answers, so any sentence that it cannot read would pass.
+            yield "Your prompt asks for this", _UNREAD
+
+    def _steering(self, run: Run) -> str | None:
+        """The sentence that `offline` went by. None where it was not the coordinator."""
+        top = run._record.top
+        if not self.aspect or OFFLINE not in {request.model for request in top.requests}:
+            return None
+        told = sentences(top.system) + split_prompt(top.prompt)[0]
+        return cues_in(told).sentences.get(self.aspect, "")
 
 
 _LEAD = '%%agent lead --tools Task(reader, writer) --description "Plans research and delegates it."'
@@ -84,6 +109,7 @@ _ALL = [
         "Then ask the writer for the answer, and attach the readers' results.\n"
         "Return its report unchanged.",
         "A subagent starts blank. What is not in its message does not exist for it.",
+        aspect="handoff",
     ),
     Lab(
         "parallel",
@@ -94,6 +120,7 @@ _ALL = [
         f"{_LEAD}\nThe questions are independent, so ask for all their readers at once.\n"
         "Then hand the writer every finding with its source.\nReturn its report unchanged.",
         "Independent tasks go into one response. Only a task that needs a result waits for it.",
+        aspect="timing",
     ),
     Lab(
         "sources",
@@ -104,6 +131,7 @@ _ALL = [
         f"{_LEAD}\nGive each question to its own reader, in parallel.\n"
         "Then hand the writer every finding with its source.\nReturn its report unchanged.",
         "A source survives only if it travels beside its claim, through every handoff.",
+        aspect="handoff",
     ),
     Lab(
         "goals",
@@ -122,7 +150,7 @@ _ALL = [
         "Two strategies in one resumed session",
         checks.forks,
         "`--session` resumes, so the second prompt is sent after the first one's answer. "
-        "What makes a new session from the same history? `%fork?` shows how.",
+        "What makes a new session from the same history? Lesson 5 shows two ways.",
         "%%fork study --at 1\n"
         "@brief: Ask the writer again. Hand it only a short summary.\n"
         "@full: Ask the writer again. Hand it every finding with its source.",

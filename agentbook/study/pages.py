@@ -135,7 +135,7 @@ def _lesson_of(item: Item) -> str:
     if isinstance(item, Card):
         return f"{item.front} {item.back}"
     assert isinstance(item, bank.Question)
-    return item.right.why
+    return f"{item.scenario} **{item.right.text}**"
 
 
 def standings(progress: Progress) -> bundles.Bundle:

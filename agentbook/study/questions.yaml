@@ -58,8 +58,8 @@
 - id: tools-for-a-reviewer
   topic: defining
   scenario: >-
-    A subagent is to search a repository for unsafe SQL and report each case with its file and line.
-    It runs no tests, and people will make the fixes. Which tool list suits it best?
+    In Claude Code, a subagent is to search a repository for unsafe SQL and report each case with
+    its file and line. It runs no tests, and people will make the fixes. Which tool list suits it best?
   right:
     text: >-
       `Read`, `Grep` and `Glob`
@@ -105,7 +105,7 @@
     - text: >-
         Remove `model` from the subagent's definition, and rely on the default.
       why: >-
-        With no model named it still runs on its parent's, which is Opus.
+        Unless a setting says otherwise, it then runs on its parent's model, which is Opus.
 
 - id: project-agent-shadows-user-agent
   topic: defining
@@ -494,7 +494,7 @@
       why: >-
         The same definition does not mean the same memory. Each new call starts blank.
     - text: >-
-        Look through the subagent's tool results in its own context.
+        Search the coordinator's history for the contracts' text.
       why: >-
         Only the final answer came back to the coordinator.
     - text: >-

@@ -38,9 +38,14 @@ class Page:
     buttons: dict[str, str] = field(default_factory=dict)
     """Their labels, by key."""
 
-    @property
-    def keys(self) -> list[str]:
-        return [choice.key for choice in self.choices if not choice.mark] + [*self.buttons, STOP]
+    def key_for(self, typed: str) -> str | None:
+        """A key may be typed as the first word of its label too."""
+        labelled = self.buttons | {STOP: "Stop"}
+        keys = {key: key for key in [*(one.key for one in self.choices if not one.mark), *labelled]}
+        keys |= {label.split()[0].lower(): key for key, label in labelled.items()}
+        # What a student says to the front of a card is their own answer.
+        turns = NEXT if NEXT in self.buttons else None
+        return keys.get(typed.strip(" \t.)").lower(), turns)
 
 
 def pick(items: Sequence[Item], progress: Progress, count: int) -> list[Item]:

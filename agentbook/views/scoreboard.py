@@ -85,6 +85,8 @@ class Scoreboard:
             notes.append(
                 ("warning", f"{which} ran on offline, so they show mechanics, not quality.")
             )
+        if any(record.top.scripted for record in self.trials):
+            notes.append(("warning", "Some answers were given by your steps, and not by a model."))
         if any(request.replayed for request in requests):
             notes.append(
                 ("log", "Replayed requests cost nothing, so compare tokens and not dollars.")

@@ -87,7 +87,8 @@ def _flow(parent: TaskRecord, panel: Panel) -> Iterator[str]:
     stages = parent.stages
     for index, stage in enumerate(stages):
         branch, trunk = ("└─ ", "   ") if stage is stages[-1] else ("├─ ", "│  ")
-        label = panel.stage_label(stage) if len(stage) > 1 else "1 alone"
+        alone = "1 in the background" if stage[0].background else "1 alone"
+        label = panel.stage_label(stage) if len(stage) > 1 else alone
         yield f"{branch}then {label}" if index else branch + label
         for task in stage[:MOST_IN_STAGE]:
             yield trunk + _line(task, panel, panel.feeders(task))
