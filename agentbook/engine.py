@@ -1,6 +1,5 @@
 """The making of a run from a book's options and agents."""
 
-import asyncio
 import json
 import os
 import sys
@@ -27,6 +26,7 @@ from agentbook.options import Options
 from agentbook.roster import Roster
 from agentbook.runtime import bridge, loop, recovery
 from agentbook.runtime.briefs import Brief, checked_params
+from agentbook.runtime.gate import Gate
 from agentbook.runtime.kits import Kits, calls_anyone
 from agentbook.runtime.plan import Plan
 from agentbook.runtime.servers import Servers
@@ -96,7 +96,7 @@ class Engine:
         self._connections, self._servers = Connections(), Servers()
         self.tape = Tape()
         self._unpriced: set[str] = set()
-        self._slots: dict[int, asyncio.Semaphore] = {}
+        self._gates: dict[int, Gate] = {}
         self.configure(options, Options.model_fields)
         for resource in (self._connections, self._servers):
             loop.close_with(self, resource.close)
@@ -273,7 +273,7 @@ class Engine:
             options.approve,
             self.host.can_ask(),
         )
-        slots = self._slots.setdefault(limits.concurrency, asyncio.Semaphore(limits.concurrency))
+        gate = self._gates.setdefault(limits.concurrency, Gate(limits.concurrency))
         self.tape.begin(self.host.cell)
         replay = Replay(self.tape, options.replay, self.host.cell)
         agents = self.roster.as_stored(reached)
@@ -285,7 +285,7 @@ class Engine:
             kits,
             choice,
             limits,
-            slots,
+            gate,
             batch,
             bridge.running_loop(),
             replay,

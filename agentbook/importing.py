@@ -6,6 +6,7 @@ from pathlib import Path
 
 from agentbook import archive
 from agentbook.core import events
+from agentbook.core.collector import collector_paused
 from agentbook.core.definitions import MAIN_AGENT
 from agentbook.core.errors import UsageError, some_of
 from agentbook.core.logs import Log
@@ -19,7 +20,6 @@ from agentbook.run import Run
 from agentbook.runtime.turns import TOP
 from agentbook.session import Session
 from agentbook.sessions import Sessions
-from agentbook.views.collector import collector_paused
 from agentbook.views.labels import count
 
 MOST_FORKS = 20

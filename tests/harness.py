@@ -122,11 +122,11 @@ def is_running(marker):
     return False
 
 
-def until(condition, seconds=30):
+def until(condition, seconds=30, pause=0.01):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.01)
+        time.sleep(pause)
     return value
 
 

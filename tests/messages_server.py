@@ -242,7 +242,7 @@ async def by_rules(body: Json) -> list[Json]:
 
     system = "".join(block["text"] for block in body.get("system", []))
     request = Request(system, body.get("tools", []), body["messages"], 0, None, 0)
-    return (await Offline(0).respond(request, Meter(0, print))).content
+    return (await Offline(0).respond(request, Meter(0, print, print))).content
 
 
 def split(text: str, count: int) -> list[str]:
@@ -283,9 +283,9 @@ def events(message: Json, options: argparse.Namespace) -> Iterator[tuple[float, 
     yield 0, sse("message_stop")
 
 
-def error(status: int, message: str, key: str) -> web.Response:
+def error(status: int, message: str, key: str, wait: float = 1) -> web.Response:
     detail = {"type": ERRORS[status], "message": message}
-    headers = {"request-id": f"req_{key}"} | ({"retry-after": "1"} if status == 429 else {})
+    headers = {"request-id": f"req_{key}"} | ({"retry-after": str(wait)} if status == 429 else {})
     body = {"type": "error", "error": detail, "request_id": f"req_{key}"}
     return web.json_response(body, status=status, headers=headers)
 
@@ -345,7 +345,7 @@ class Server:
             return web.Response(text=given["raw"], content_type="text/event-stream")
         fault = entry["fault"] = self.draw_fault(key)
         if fault and fault.isdigit():
-            return error(int(fault), "Injected fault", key)
+            return error(int(fault), "Injected fault", key, self.options.retry_after)
         is_text = content[0]["type"] == "text"
         if is_text:
             content[0]["text"] = content[0]["text"].ljust(self.options.tokens, ".")
@@ -465,6 +465,7 @@ def main() -> None:
     add("--rules", action="store_true", help="answer by the rules of agentbook's offline model")
     add("--fault-rate", type=float, default=0, help="share of valid requests that fail")
     add("--faults", nargs="+", choices=FAULTS, default=FAULTS, help="the faults to draw from")
+    add("--retry-after", type=float, default=1, help="seconds that an injected 429 asks for")
     add("--seed", type=int, default=0, help="seed for the faults")
     options = parser.parse_args()
     if options.tokens < 1:

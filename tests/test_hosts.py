@@ -181,3 +181,41 @@ def test_nbclient_saves_a_background_runs_last_picture(tmp_path):
     NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
     (output,) = notebook.cells[1].outputs
     assert "✓ done" in output.data["text/plain"]
+
+
+HELD = """
+def held():
+    import asyncio, gc, os, threading, time, comm, psutil
+    from agentbook.runtime import loop
+
+    time.sleep(0.5)  # The store's thread ends once it has had nothing to write.
+    gc.collect()
+    return {
+        "tasks": len(asyncio.all_tasks(loop._loop)),
+        "threads": threading.active_count(),
+        "files and sockets": psutil.Process().num_fds(),
+        "comms": len(comm.get_comm_manager().comms),
+        "widgets": sum(type(one).__name__ == "LiveExplorer" for one in gc.get_objects()),
+        "threshold": gc.get_threshold(),
+    }
+"""
+
+
+@pytest.mark.slow
+def test_a_thousand_runs_leave_nothing_behind(kernel, server):
+    prompt = calls([task("one"), ["Read", {"file_path": "budget.md"}]])
+    kernel.run('%%agent lead --tools Task,Read --description "Leads."\nLead.')
+    kernel.run(f"{HELD}\n%spawn lead --raw {prompt}")
+    before = kernel.value("held()")
+    for number in range(1000):
+        if number % 10:
+            kernel.run(f"%spawn lead --raw {prompt}")
+        else:
+            kernel.run("run = %spawn lead --background SLEEP 60\nrun.cancel()")
+    assert server.get("stats")["statuses"]["200"] > 2700
+    # Only every ten seconds does ipykernel close the pipes that it made for threads now ended.
+    for _ in range(30):
+        after = kernel.value("held()")
+        if not (grown := {name: after[name] for name in after if after[name] > before[name]}):
+            break
+    assert grown == {}

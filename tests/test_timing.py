@@ -36,8 +36,9 @@ def test_a_tasks_time_is_split_into_phases_with_no_gap(new_book, server):
     assert "1 at peak" in run._repr_mimebundle_()["text/plain"]
 
 
-def test_a_waiting_parent_counts_neither_in_sequence_nor_at_the_peak(book):
-    run = book.spawn("lead", "FANOUT 2 FANOUT 2 SLEEP 0.5")
+def test_a_waiting_parent_counts_neither_in_sequence_nor_at_the_peak(new_book):
+    # Under a policy, no subagent starts while its parent is still writing.
+    run = new_book(approve=lambda call: True).spawn("lead", "FANOUT 2 FANOUT 2 SLEEP 0.5")
     figures = {label: value for value, label in run._panel().headline}
     work = run.to_pandas().model_seconds.sum()
     assert figures["at peak"] == "4"

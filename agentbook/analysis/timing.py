@@ -124,7 +124,7 @@ def _waited_for(parent: TaskRecord) -> list[TaskRecord]:
     waits = [span for span in spans_of(parent) if span.phase == "subagents"]
     path: list[TaskRecord] = []
     for child in sorted(parent.children, key=_end, reverse=True):
-        if path and _end(child) > path[-1].asked:
+        if path and (_end(child) > path[-1].asked or child.asked_in == path[-1].asked_in):
             continue
         if not child.background or any(one.start <= _end(child) <= (one.end or 0) for one in waits):
             path.append(child)

@@ -49,6 +49,13 @@ class Asked(Event):
     """What it was asked for with, so that it can be started again."""
     book: Json = field(default_factory=dict)
     """For a turn: the `model`, and the `workspace` as seen from the store, that the book had."""
+    early: bool = False
+    """Whether the response that asks for it was still being written."""
+
+
+@dataclass(frozen=True, slots=True)
+class Withdrawn(Event):
+    """Its response did not stand, and so nor do the tasks that it had asked for early."""
 
 
 @dataclass(frozen=True, slots=True)

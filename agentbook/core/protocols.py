@@ -38,6 +38,8 @@ class Meter:
     started: float
     began: Callable[[], None]
     """To be called when the response begins."""
+    called: Callable[[Json], None]
+    """May be given each tool call as soon as it is complete, in order."""
     usage: Usage = field(default_factory=Usage)
     cost: float | None = 0.0
     text: list[str] = field(default_factory=list)
@@ -53,6 +55,10 @@ class ModelError(Exception):
         """How many further tries could help: none, a few, or `math.inf`."""
         self.wait = wait
         """The seconds that the server asked for."""
+
+
+class RateLimitError(ModelError):
+    """The account is sending too much, so the next request of any agent would fail as well."""
 
 
 class StaleThinkingError(ModelError):

@@ -27,6 +27,7 @@ class TaskRecord:
     asked: float
     parent: "TaskRecord | None" = None
     background: bool = False
+    early: bool = False
     inherits: tuple[str, ...] = ()
     inputs: tuple[str, ...] = ()
     call: Json = field(default_factory=dict)
@@ -49,6 +50,8 @@ class TaskRecord:
     """Its own events after the one that asked for it."""
     responses: list[events.Responded] = field(default_factory=list)
     requests: list[events.Requested] = field(default_factory=list)
+    wasted: list[events.Requested] = field(default_factory=list)
+    """The requests of the tasks that it withdrew."""
     calls: list[events.Called] = field(default_factory=list)
     questions: dict[int, events.Questioned] = field(default_factory=dict)
     """Those that are still open."""
@@ -67,12 +70,12 @@ class TaskRecord:
     @property
     def usage(self) -> Usage:
         """Its own tokens, without its subagents'."""
-        return sum((request.usage for request in self.requests), Usage())
+        return sum((request.usage for request in self.requests + self.wasted), Usage())
 
     @property
     def cost(self) -> float | None:
         """Its own dollars, or None where the model's price is unknown."""
-        return total_cost(request.cost for request in self.requests)
+        return total_cost(request.cost for request in self.requests + self.wasted)
 
     @property
     def findings(self) -> list[Finding]:
@@ -165,6 +168,8 @@ class Recorder:
                 tasks[event.task] = _new_task(event, tasks.get(event.parent or ""))
                 continue
             tasks[event.task].log.append(event)
+            if isinstance(event, events.Withdrawn | events.Ended):
+                self._withdraw(tasks[event.task], event.at)
             if isinstance(event, events.Noted):
                 self._notes.append((tasks[event.task], event))
             else:
@@ -176,6 +181,20 @@ class Recorder:
             for task in (tasks[key] for key in order.static_order()):
                 task.asked_in = max((tasks[key].asked_in + 1 for key in task.inputs), default=0)
         return RunRecord(top, rest, self._notes, is_plan)
+
+    def _withdraw(self, parent: TaskRecord, at: float) -> None:
+        written = len(parent.responses)
+        if not (gone := [one for one in parent.children if one.early and one.asked_in == written]):
+            return
+        text = f"A response was cut short. The tasks that it had started ({len(gone)}) are dropped."
+        text += " Their cost is counted."
+        del parent.children[-len(gone) :]
+        for task in gone:
+            gone += task.children
+            parent.wasted += task.requests + task.wasted
+            del self._tasks[task.key]
+        self._notes = [pair for pair in self._notes if pair[0].key in self._tasks]
+        self._notes.append((parent, events.Noted(parent.key, at, "warning", text)))
 
 
 def record_of(log: Sequence[events.Event]) -> RunRecord:
@@ -191,12 +210,13 @@ def _new_task(event: events.Asked, parent: TaskRecord | None) -> TaskRecord:
         asked=event.at,
         parent=parent,
         background=event.background,
+        early=event.early,
         inherits=event.inherits,
         inputs=event.inputs,
         call=event.call,
     )
     if parent:
-        task.asked_in = len(parent.responses) - 1
+        task.asked_in = len(parent.responses) - (not event.early)
         parent.children.append(task)
     return task
 

@@ -12,11 +12,11 @@ import tokenize
 from IPython.core.inputtransformer2 import TransformerManager
 
 # An IPython magic's line is one argument, and the rest of its cell is another.
-_CELL = re.compile(r"(?P<indent>[ \t]*)%%(?P<name>agent|spawn|fork)(?:[ \t\xa0]+(?P<line>.*))?")
+_CELL = re.compile(r"(?P<indent>[ \t]*)%%(?P<name>agent|spawn|fork)(?:\s+(?P<line>.*))?")
 _LINE = re.compile(
     r"(?P<start>[ \t]*(?:[^\W\d][\w.]*(?:\[[^\]\n]*\])*[ \t]*=[ \t]*)?)"
     r"%(?P<name>agentbook|agents|spawn|fork|dag|tasks|sessions|lab|quiz)"
-    r"[ \t\xa0]+(?P<line>(?!\?\??\s*$)\S.*)"
+    r"\s+(?P<line>(?!\?\??\s*$)\S.*)"
 )
 
 

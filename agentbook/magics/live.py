@@ -9,11 +9,11 @@ from typing import Any
 from IPython.display import DisplayHandle, display
 
 from agentbook.comparison import Comparison
+from agentbook.core.collector import collector_paused
 from agentbook.run import Run
 from agentbook.runtime import questions
 from agentbook.session import Session
 from agentbook.views import bundles
-from agentbook.views.collector import collector_paused
 from agentbook.views.escaping import printable
 from agentbook.views.scenes import Scene
 

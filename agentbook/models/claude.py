@@ -1,6 +1,7 @@
 """One streamed request to the Messages API. Importing this module takes about two seconds."""
 
 import math
+from collections.abc import AsyncIterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,7 @@ from agentbook.core.protocols import Meter, ModelError, Reply, Request
 from agentbook.core.usage import Usage
 from agentbook.models.catalog import Price, cost_of
 from agentbook.models.failures import describe_failure
+from agentbook.models.streams import Response
 
 CONNECT_SECONDS = 5.0
 CACHE = {"cache_control": {"type": "ephemeral"}}
@@ -37,30 +39,24 @@ class Claude:
 
     async def respond(self, request: Request, meter: Meter) -> Reply:
         timeout = anthropic.Timeout(request.idle, connect=CONNECT_SECONDS, pool=None)
-        message = None
+        response, create = Response(meter), self.client.messages.with_raw_response.create
         try:
-            async with self.client.messages.stream(
-                **self._body(request), timeout=timeout
-            ) as stream:
-                try:
-                    async for event in stream:
-                        if event.type == "message_start":
-                            message = stream.current_message_snapshot
-                            meter.began()
-                        elif event.type == "text":
-                            meter.text.append(event.text)
-                except ValueError as error:
-                    raise ModelError("The model's tool input was not JSON.", retries=2) from error
+            opened = await create(**self._body(request), stream=True, timeout=timeout)
+            async with await opened.parse(to=anthropic.AsyncStream[object]) as stream:
+                await _read(stream, response)
         except anthropic.AnthropicError as error:
             raise describe_failure(error, self.name, self.client, request.idle) from error
         finally:
-            if message:
-                self._count(message.usage, meter)
+            if response.usage:
+                self._count(response.usage, meter)
         # The SDK raises nothing when a body ends cleanly but early.
-        if message is None or message.stop_reason is None:
+        if not (stop_reason := response.ending.get("stop_reason")):
             raise ModelError("The response broke off before its end.", retries=math.inf)
-        content: list[Json] = [block.to_dict(warnings=False) for block in message.content]
-        return Reply(content, message.stop_reason, getattr(message.stop_details, "category", None))
+        content = response.content()
+        if response.has_broken_input and stop_reason == "tool_use":
+            raise ModelError("The model's tool input was not JSON.", retries=2)
+        details = response.ending.get("stop_details") or {}
+        return Reply(content, stop_reason, details.get("category"))
 
     def _body(self, request: Request) -> dict[str, Any]:
         body: dict[str, Any] = {
@@ -77,15 +73,24 @@ class Claude:
             body["output_config"] = {"effort": request.effort}
         return body
 
-    def _count(self, used: anthropic.types.Usage, meter: Meter) -> None:
+    def _count(self, used: Json, meter: Meter) -> None:
         meter.usage = Usage(
-            used.input_tokens or 0,
-            used.output_tokens or 0,
-            used.cache_read_input_tokens or 0,
-            used.cache_creation_input_tokens or 0,
-            (used.server_tool_use and used.server_tool_use.web_search_requests) or 0,
+            used.get("input_tokens", 0),
+            used.get("output_tokens", 0),
+            used.get("cache_read_input_tokens", 0),
+            used.get("cache_creation_input_tokens", 0),
+            used.get("server_tool_use", {}).get("web_search_requests") or 0,
         )
-        meter.cost = cost_of(meter.usage, self.price, used.inference_geo) if self.price else None
+        region = used.get("inference_geo")
+        meter.cost = cost_of(meter.usage, self.price, region) if self.price else None
+
+
+async def _read(stream: AsyncIterable[Any], response: Response) -> None:
+    try:
+        async for event in stream:
+            response.take(event)
+    except (LookupError, TypeError, ValueError) as error:
+        raise ModelError(f"The response was malformed: {error!r}.", retries=2) from error
 
 
 def _with_cache_marks(messages: list[Json]) -> list[Json]:

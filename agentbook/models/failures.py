@@ -8,7 +8,7 @@ from email.utils import mktime_tz, parsedate_tz
 import anthropic
 
 from agentbook.core.errors import shorten
-from agentbook.core.protocols import WAYS_ON, ModelError, StaleThinkingError
+from agentbook.core.protocols import WAYS_ON, ModelError, RateLimitError, StaleThinkingError
 
 PASSING_STATUSES = (408, 409, 429)
 # An error inside an open stream has the status 200, so only its type tells.
@@ -64,9 +64,10 @@ def _from_status(
     wait = _asked_wait(headers)
     if status == 429 and wait is None:
         message = f"{server} refused with 429 ({said}). If it lasts, check the account's spend cap."
-        return ModelError(message, retries=3 if passing else 0)
+        return RateLimitError(message, retries=3 if passing else 0)
     kind = error.type if status == 200 else status
-    return ModelError(
+    is_limit = status == 429 or error.type == "rate_limit_error"
+    return (RateLimitError if is_limit else ModelError)(
         f"{server} answered {kind}: {said}.", retries=math.inf if passing else 0, wait=wait
     )
 

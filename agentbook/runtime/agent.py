@@ -71,6 +71,7 @@ class Agent(Job):
                 inputs,
                 brief.call,
                 brief.book,
+                brief.early,
             )
             self.emit(events.Asked(key, self.now(), self.id, above, definition.name, *traits))
 

@@ -34,6 +34,7 @@ class Brief:
     parent_prompt: str = ""
     takes_over: bool = False
     background: bool = False
+    early: bool = False
     apart: bool = False
     """Whether it starts a fork's turn or a background run, which must not write shared files."""
     isolation: str | None = None

@@ -38,16 +38,33 @@ class Delegation:
         self._children: dict[str, Agent] = {}
         """By id, the newest task of each subagent in this run."""
         self._uncollected: dict[str, Agent] = {}
-        self._revived: dict[str, Agent] = {}
+        self._ready: dict[str, Agent] = {}
+        """By key, the children that are there before their calls are served."""
 
     def revive(self, past: TaskRecord) -> "Agent":
         """A child from before a crash, not yet started."""
         brief = self._brief(parse_input(TaskInput, past.call), past.call)
         child = self._agent.new_child(brief, past.key, past.id, past.inputs)
-        self._children[child.id] = self._revived[child.key] = child
+        self._children[child.id] = self._ready[child.key] = child
         if past.background and past.collected_in is None:
             self._uncollected[child.key] = child
         return child
+
+    def start_early(self, given: Json, index: int) -> "Agent | None":
+        """Start a task that only looks. What is wrong with a call is told when it is served."""
+        parent = self._agent
+        with suppress(ToolError, UsageError):
+            brief = self._brief(task := parse_input(TaskInput, given), given)
+            is_plain = not (task.resume or brief.takes_over or brief.isolation)
+            if is_plain and parent.tree.kits.only_looks(brief.definition, brief.denied):
+                # Its place is that of the response, which is not yet in the history.
+                key = agent_id(parent.id, parent.history.length + 1, index)
+                child = self._ready[key] = self._launch(task, replace(brief, early=True), key)
+                return child
+        return None
+
+    def forget(self, child: "Agent") -> None:
+        del self._children[child.id], self._ready[child.key]
 
     async def serve(self, tool: str, given: Json, index: int, *, is_due: bool = False) -> Served:
         """`is_due` makes a poll wait for the end, as it is known to have seen that."""
@@ -103,11 +120,14 @@ class Delegation:
         return Served.of(self._collect(child))
 
     def _start(self, given: Json, position: tuple[int, ...]) -> "Agent":
-        parent, tree, task = self._agent, self._agent.tree, parse_input(TaskInput, given)
-        key = agent_id(parent.id, parent.history.length, *position)
-        if key in self._revived:
-            return self._revived[key]
-        brief = self._brief(task, given)
+        key = agent_id(self._agent.id, self._agent.history.length, *position)
+        if key in self._ready:
+            return self._ready.pop(key)
+        task = parse_input(TaskInput, given)
+        return self._launch(task, self._brief(task, given), key)
+
+    def _launch(self, task: TaskInput, brief: Brief, key: str) -> "Agent":
+        parent, tree = self._agent, self._agent.tree
         if parent.depth >= tree.limits.depth:
             raise LimitError(tree.limits.reached("depth"))
         if tree.subagents >= tree.limits.agents:

@@ -4,9 +4,11 @@ import asyncio
 import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import replace
 
 from agentbook.core import events
+from agentbook.core.collector import collector_eased
 from agentbook.core.errors import AgentbookError
 from agentbook.core.events import Outcome, Status
 from agentbook.runtime import loop
@@ -90,7 +92,8 @@ class Job(ABC):
             )
 
     async def _live(self, then: Callable[[], None] | None) -> None:
-        outcome = await self._attempt()
+        with nullcontext() if self.parent else collector_eased():
+            outcome = await self._attempt()
         if self._timer:
             self._timer.cancel()
         if outcome.status != "done" and self._halt is None:

@@ -23,6 +23,7 @@ FindTools = Callable[[AgentDefinition, Grant], list[Tool]]
 """The tools that an agent means by an entry of its list. It goes without any that are missing."""
 
 Denied = frozenset[Grant]
+_LOOKING_TOOLS = frozenset(DEFAULT_TOOLS + DELEGATION_TOOLS + WEB_TOOLS)
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,7 @@ class Kits:
         self.agents, self._offered = agents, offered
         self._find_tools = find_tools
         self._kits: dict[tuple[str, Denied], Kit] = {}
+        self._looking: dict[tuple[str, Denied], bool] = {}
 
     def of(self, agent: AgentDefinition, denied_above: Denied = frozenset()) -> Kit:
         if (agent.name, denied_above) not in self._kits:
@@ -99,6 +101,15 @@ class Kits:
 
     def can_write(self, agent: AgentDefinition, denied: Denied) -> bool:
         return any(set(names) & set(WRITING_TOOLS) for _, names in self.reach(agent, denied))
+
+    def only_looks(self, agent: AgentDefinition, denied: Denied) -> bool:
+        """Whether its whole tree can neither change anything nor run any of the user's code."""
+        if (agent.name, denied) not in self._looking:
+            self._looking[agent.name, denied] = all(
+                _LOOKING_TOOLS.issuperset(names) and not (one.steps or one.isolation)
+                for one, names in self.reach(agent, denied)
+            )
+        return self._looking[agent.name, denied]
 
     def tools_for(self, agent: AgentDefinition, names: list[str]) -> list[Tool]:
         plain = (name for name in names if name not in DELEGATION_TOOLS + WEB_TOOLS)

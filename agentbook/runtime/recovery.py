@@ -31,11 +31,15 @@ def take_over(tree: Tree, log: list[events.Event]) -> None:
     """Start `tree` with what still holds of `log`, moved in time so that it leads up to now."""
     kept = [*takewhile(lambda event: not isinstance(event, events.Stopping), log)]
     # A request that was cancelled is still paid for.
-    asked = {event.task for event in kept}
+    asked = {task.key for task in record_of(kept).everyone}
     kept += [
         one for one in log[len(kept) :] if isinstance(one, events.Requested) and one.task in asked
     ]
-    last, record = max(event.at for event in kept), record_of(kept)
+    last = max(event.at for event in kept)
+    # A response that was still being written is asked for anew, and with it its tasks.
+    parents = [one for one in record_of(kept).everyone if one.children and one.finished is None]
+    kept += [events.Withdrawn(parent.key, last) for parent in reversed(parents)]
+    record = record_of(kept)
     unfinished = [task for task in record.everyone if task.finished is None]
     # The calls that started subagents are served again, and then find them there.
     again = {

@@ -1,7 +1,6 @@
 """Getting one good response out of a model: the queue, spending, retries and stop reasons."""
 
 import asyncio
-import random
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import asdict
@@ -15,6 +14,8 @@ from agentbook.core.usage import Usage
 from agentbook.models.catalog import LOCAL, OFFLINE
 from agentbook.runtime.bridge import in_thread
 from agentbook.runtime.differences import difference
+from agentbook.runtime.gate import wait_after
+from agentbook.runtime.head_start import HeadStart
 from agentbook.runtime.job import Halt, Job
 from agentbook.runtime.replay import Cue, cue_for
 
@@ -23,9 +24,6 @@ if TYPE_CHECKING:
 
 MAX_TOKENS = 32_000
 RAISED_MAX_TOKENS = 64_000
-FIRST_BACKOFF = 0.25
-LONGEST_BACKOFF = 8.0
-LONGEST_WAIT = 60.0
 DISMISSAL_SECONDS = 1.0
 
 ENDINGS = ("end_turn", "stop_sequence", "tool_use")
@@ -167,8 +165,7 @@ async def _with_retries(agent: "Agent", max_tokens: int) -> Reply:
             if retries >= min(error.retries, agent.tree.limits.retries):
                 tries = f" Tried {retries + 1} times." if retries else ""
                 raise Halt("failed", f"{error}{tries}") from None
-            backoff = min(FIRST_BACKOFF * 2**retries, LONGEST_BACKOFF) * random.uniform(0.75, 1)
-            wait = backoff if error.wait is None else max(0, min(error.wait, LONGEST_WAIT))
+            wait = wait_after(error, retries)
             agent.emit(events.Retrying(agent.key, agent.now(), str(error), wait))
         retries += 1
         await asyncio.sleep(wait)
@@ -195,9 +192,24 @@ async def _cache_warmed(agent: "Agent") -> AsyncIterator[Callable[[], None]]:
 
 
 async def _try_once(agent: "Agent", max_tokens: int) -> Reply:
+    head_start, reply = HeadStart(agent), None
+    try:
+        reply = await _send(agent, max_tokens, head_start.take)
+    finally:
+        if reply is None or reply.stop_reason != "tool_use":
+            await head_start.withdraw()
+    if reply.stop_reason == "schema_enforcement_failed":
+        raise ModelError("The response did not fit its tool's schema.", retries=2)
+    return reply
+
+
+async def _send(agent: "Agent", max_tokens: int, called: Callable[[Json], None]) -> Reply:
     tree, definition = agent.tree, agent.brief.definition
-    # The slot is held for the request alone. A parent that waits for its children holds none.
-    async with _cache_warmed(agent) as began, tree.slots:
+    if agent.parent is None and (wait := tree.gate.shut_for) >= 1:
+        agent.emit(events.Retrying(agent.key, agent.now(), "The book is rate-limited.", wait))
+    # Only the request is inside the gate. A parent that waits for its children is not.
+    passage = tree.gate.passage(agent.model.name, tree.limits.retries)
+    async with _cache_warmed(agent) as began, passage:
         is_free = agent.model.name == OFFLINE or agent.model.name.startswith(LOCAL)
         if tree.batch.spent >= tree.limits.usd and not is_free:
             raise Halt("limited", tree.limits.reached("usd"))
@@ -210,15 +222,12 @@ async def _try_once(agent: "Agent", max_tokens: int) -> Reply:
             definition.effort,
             tree.limits.idle,
         )
-        meter = tree.in_flight[agent.key] = Meter(agent.now(), began)
+        meter = tree.in_flight[agent.key] = Meter(agent.now(), began, called)
         try:
-            reply = await agent.model.respond(request, meter)
+            return await agent.model.respond(request, meter)
         finally:
             tree.batch.spent += meter.cost or 0
             used = (agent.model.name, meter.usage, meter.cost)
             agent.last_request = events.Requested(agent.key, agent.now(), meter.started, *used)
             agent.emit(agent.last_request)
             del tree.in_flight[agent.key]
-    if reply.stop_reason == "schema_enforcement_failed":
-        raise ModelError("The response did not fit its tool's schema.", retries=2)
-    return reply

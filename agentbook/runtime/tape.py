@@ -46,6 +46,13 @@ class Tape:
             if self._own[take.slot.request].get(take.slot) is take:
                 del self._own[take.slot.request][take.slot]
 
+    def release(self, takes: list[Take]) -> None:
+        """Of work that was thrown away. The same requests then get the same slots again."""
+        self.forget(takes)
+        with self._lock:
+            for take in takes:
+                self._claims.pop(take.slot, None)
+
     def current(self) -> list[Take]:
         """Those of the book's runs and opened sessions, less those of a cell's earlier runs."""
         used = (self._own[slot.request].get(slot) for slot in list(self._claims))

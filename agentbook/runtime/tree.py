@@ -13,6 +13,7 @@ from agentbook.core.events import Event
 from agentbook.core.limits import Limits
 from agentbook.core.protocols import Meter, Model
 from agentbook.core.records import TaskRecord
+from agentbook.runtime.gate import Gate
 from agentbook.runtime.kits import Kits
 from agentbook.runtime.tape import Cell, Tape
 from agentbook.store.folder import StoreFolder
@@ -81,8 +82,7 @@ class Tree:
     kits: Kits
     model: Callable[[str], Model]
     limits: Limits
-    slots: asyncio.Semaphore
-    """The book's model requests in flight."""
+    gate: Gate
     batch: Batch
     caller_loop: asyncio.AbstractEventLoop | None
     replay: Replay

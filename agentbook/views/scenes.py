@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import combinations
 from typing import Literal
 
-from agentbook.views.collector import collector_paused
+from agentbook.core.collector import collector_paused
 from agentbook.views.panels import Panel
 from agentbook.views.picture import WIDTH, Picture, draw
 from agentbook.views.scoreboard import Scoreboard

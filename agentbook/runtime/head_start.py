@@ -1,0 +1,58 @@
+"""Starting subagents while their parent is still writing its response.
+
+Tools run only once a response has ended well. This is the one exception, and it is for work that
+can be thrown away.
+"""
+
+from typing import TYPE_CHECKING
+
+from agentbook.core import events
+from agentbook.core.grants import DEFAULT_TOOLS, tool_name
+from agentbook.core.messages import Json
+
+if TYPE_CHECKING:
+    from agentbook.runtime.agent import Agent
+
+
+class HeadStart:
+    """For one try of one request."""
+
+    def __init__(self, agent: "Agent") -> None:
+        self._agent = agent
+        self._calls = 0
+        self._children: list[Agent] = []
+        self._events_before = len(agent.tree.events)
+        # A policy must not be asked about a call that may never stand.
+        self._goes_on = agent.tree.site.approve is None and "Task" in agent.kit.names
+
+    def take(self, call: Json) -> None:
+        """Called for each call, as soon as it is complete."""
+        index, name = self._calls, tool_name(call["name"])
+        self._calls += 1
+        if not self._goes_on or name in DEFAULT_TOOLS:
+            return
+        if name == "Task" and (child := self._agent.delegation.start_early(call["input"], index)):
+            self._children.append(child)
+        else:
+            # What follows must not overtake a call that may write what it reads.
+            self._goes_on = False
+
+    async def withdraw(self) -> None:
+        """Undo all but the cost, so that another try can ask for the same tasks."""
+        if not self._children:
+            return
+        agent, tree = self._agent, self._agent.tree
+        for child in self._children:
+            child.stop("cancelled", "The response that asked for it did not stand.")
+            agent.delegation.forget(child)
+        for child in self._children:
+            await child.ended.wait()
+        keys, takes = {child.key for child in self._children}, []
+        for event in tree.events[self._events_before :]:
+            if isinstance(event, events.Asked) and event.parent in keys:
+                keys.add(event.task)
+            elif isinstance(event, events.Taped) and event.task in keys:
+                takes.append(event.take)
+        tree.subagents -= len(keys)
+        tree.replay.tape.release(takes)
+        agent.emit(events.Withdrawn(agent.key, agent.now()))

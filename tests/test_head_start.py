@@ -1,0 +1,117 @@
+"""A subagent that only looks starts while its coordinator is still writing."""
+
+import networkx
+import pytest
+from harness import agent, asks, calls, task, until
+
+from agentbook import Limits, StepText
+
+READ = ["Read", {"file_path": "budget.md"}]
+WRITE = ["Write", {"file_path": "new.txt", "content": "new"}]
+
+
+def a_function():
+    """Could do anything."""
+
+
+def some_steps(context):
+    yield StepText("Could be anything.")
+
+
+@pytest.fixture(autouse=True)
+def slow_calls(server):
+    server.reset(call_gap=0.15)
+
+
+def requests_during_the_first(server):
+    first, *rest = server.get("log")
+    return sum(entry["arrived"] < first["finished"] - 0.05 for entry in rest)
+
+
+def test_it_starts_when_its_call_is_complete(book, server):
+    run = book.spawn("lead", "FANOUT 3")
+    assert requests_during_the_first(server) == 2
+    assert run.text == "done: 3 results"
+    assert [len(stage) for stage in run.stages] == [3]
+    assert networkx.is_directed_acyclic_graph(run.graph)
+    assert run.diagnose() == []
+    assert list(run._panel().critical_path) == run.tasks[-1:]
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"tools": ["Write"]},
+        {"tools": ["Read", a_function]},
+        {"tools": ["Task(lead, editor)"]},
+        {"steps": some_steps},
+        {"isolation": "worktree"},
+        {"include_message_history": True},
+    ],
+    ids=lambda fields: next(iter(fields)),
+)
+def test_one_that_could_change_something_waits(book, server, fields):
+    book.define(agent("lead", tools=["Task(other)"]))
+    book.define(agent("editor", tools=["Edit"]))
+    book.define(agent("other", **fields))
+    run = book.spawn("lead", calls([task("one", "other"), task("two", "other")]))
+    assert [one.asked > run._record.top.responses[0].at for one in run.tasks] == [True, True]
+
+
+def test_it_does_not_overtake_a_write_or_a_policy(new_book, server):
+    book = new_book()
+    book.define(agent("lead", tools=["Task(worker)", "Write"]))
+    book.define(agent("worker", tools=["Read"]))
+    book.spawn("lead", calls([task("before"), WRITE, task("after"), task("last")]))
+    assert requests_during_the_first(server) == 1
+
+    server.reset(call_gap=0.15)
+    run = new_book(approve=lambda call: "refuse").spawn("lead", "FANOUT 2")
+    assert (run.tasks, len(server.bodies)) == ([], 2)
+
+
+@pytest.mark.parametrize("ending", [None, "max_tokens", "schema_enforcement_failed"])
+def test_a_response_that_fails_takes_its_tasks_along_but_not_their_cost(new_book, server, ending):
+    book = new_book(limits=Limits(agents=5))
+    failed = asks(task("FANOUT 1"), task("SLEEP 60"), task("subtask 2"), *[READ] * 4)
+    server.script(failed | {"stop_reason": ending})
+    run = book.spawn("lead", "FANOUT 3", session="base")
+
+    assert (run.status, run.text) == ("done", "done: 3 results")
+    assert [one.prompt for one in run.tasks] == ["subtask 0", "subtask 1", "subtask 2"]
+    log = server.get("log")
+    assert [entry["status"] for entry in log if "SLEEP" in str(entry["body"])] == [None]
+    answered = sum(entry["bytes"] // 4 for entry in log if entry["status"])
+    assert len(run._record.top.wasted) == 5
+    assert run.usage.input_tokens == answered
+    assert "are dropped. Their cost is counted." in run._repr_mimebundle_()["text/plain"]
+
+    later = new_book(replay="strict")
+    stored = later.open("base").runs[0]
+    assert (stored.cost, len(stored.tasks)) == (run.cost, 3)
+    assert later.spawn("lead", "FANOUT 3").text == run.text
+
+
+def test_calls_under_an_ending_that_runs_none_are_cancelled(book, server):
+    response = asks(task("SLEEP 60"), task("two")) | {"stop_reason": "end_turn"}
+    response["content"].append({"type": "text", "text": "On second thoughts, no."})
+    server.script(response)
+    run = book.spawn("lead", "go")
+    assert (run.status, run.tasks) == ("done", [])
+    assert len(server.bodies) > 1
+    until(lambda: server.get("stats")["active"] == 0)
+
+
+def test_a_run_that_is_stopped_in_mid_response_is_recovered(new_book, server):
+    run = new_book().spawn("lead", "FANOUT 40", session="base", background=True)
+    until(lambda: [one for one in run.tasks if one.status == "done"])
+    assert "running" in run._repr_mimebundle_()["text/plain"]
+    run.cancel()
+    assert (run.status, run.tasks) == ("cancelled", [])
+    assert run._record.top.wasted
+
+    server.reset()
+    recovered = new_book().open("base").recover()
+    assert (recovered.text, len(recovered.tasks)) == ("done: 40 results", 40)
+    new = sum(entry["bytes"] // 4 for entry in server.get("log"))
+    assert recovered.usage.input_tokens == run.usage.input_tokens + new
