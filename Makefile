@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo lab test test-slow bench lint test-oldest
+.PHONY: demo lab test test-slow bench lint test-oldest test-wheel
 
 demo: $(VENV)/with-lab
 	$(BIN)/python scripts/demo.py
@@ -33,7 +33,15 @@ test-oldest:
 	.venv-oldest/bin/pip install --quiet uv
 	.venv-oldest/bin/uv pip install --quiet --python .venv-oldest --resolution lowest-direct \
 		--editable '.[lab,dev]'
-	.venv-oldest/bin/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	.venv-oldest/bin/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder -m "not slow"
+
+# The tour, from a wheel in a new environment outside the checkout.
+test-wheel: | $(BIN)/pip
+	set -e; folder=$$(mktemp -d); trap 'rm -rf "$$folder"' EXIT; \
+	$(BIN)/pip wheel --quiet --no-deps --wheel-dir "$$folder" .; \
+	$(PYTHON) -m venv "$$folder/venv"; cp tests/installed_tour.py "$$folder"; cd "$$folder"; \
+	venv/bin/pip install --quiet "$$(echo *.whl)[lab]"; \
+	env -i HOME="$$folder" PATH="$$folder/venv/bin:$$PATH" python installed_tour.py
 
 # The peers are installed for the benchmark alone.
 .venv-peers/ready: pyproject.toml tests/benchmarks/contenders/requirements.txt

@@ -3,20 +3,22 @@
 The names exported here, and the magics, are the public surface. Every module is private.
 """
 
-from typing import Any
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
-from agentbook import scorers
-from agentbook.book import Book
-from agentbook.comparison import Comparison
-from agentbook.core.actions import STEP, STEP_ALL, StepText, Task, ToolCall
-from agentbook.core.definitions import AgentDefinition
-from agentbook.core.errors import AgentbookError, RunError, UsageError
-from agentbook.core.findings import Finding
-from agentbook.core.limits import Limits
-from agentbook.run import Run
-from agentbook.session import Session
-from agentbook.tools.functions import tool
-from agentbook.trials.design import Branch
+if TYPE_CHECKING:
+    from agentbook import scorers
+    from agentbook.book import Book
+    from agentbook.comparison import Comparison
+    from agentbook.core.actions import STEP, STEP_ALL, StepText, Task, ToolCall
+    from agentbook.core.definitions import AgentDefinition
+    from agentbook.core.errors import AgentbookError, RunError, UsageError
+    from agentbook.core.findings import Finding
+    from agentbook.core.limits import Limits
+    from agentbook.run import Run
+    from agentbook.session import Session
+    from agentbook.tools.functions import tool
+    from agentbook.trials.design import Branch
 
 __all__ = [
     "STEP",
@@ -38,6 +40,41 @@ __all__ = [
     "scorers",
     "tool",
 ]
+
+
+_HOMES = {
+    "Book": "book",
+    "Comparison": "comparison",
+    "STEP": "core.actions",
+    "STEP_ALL": "core.actions",
+    "StepText": "core.actions",
+    "Task": "core.actions",
+    "ToolCall": "core.actions",
+    "AgentDefinition": "core.definitions",
+    "AgentbookError": "core.errors",
+    "RunError": "core.errors",
+    "UsageError": "core.errors",
+    "Finding": "core.findings",
+    "Limits": "core.limits",
+    "Run": "run",
+    "Session": "session",
+    "tool": "tools.functions",
+    "Branch": "trials.design",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        """Each name is imported when it is first used, which keeps `%load_ext` quick."""
+        if name == "scorers":
+            return import_module("agentbook.scorers")
+        if name not in _HOMES:
+            raise AttributeError(f"module 'agentbook' has no attribute {name!r}")
+        return getattr(import_module(f"agentbook.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__
 
 
 def load_ipython_extension(shell: Any) -> None:

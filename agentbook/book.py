@@ -4,13 +4,14 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-from agentbook import archive, exporting, importing, waiting
+from agentbook import archive, exporting, waiting
 from agentbook.changes import Changes, changes_in
 from agentbook.comparison import Comparison
 from agentbook.core.actions import Task
 from agentbook.core.definitions import AgentDefinition
 from agentbook.core.errors import UsageError, some_of
 from agentbook.core.limits import Limits
+from agentbook.core.paths import path_from
 from agentbook.engine import Ask, Engine
 from agentbook.formats.agent_export import from_sdk, is_from_sdk
 from agentbook.models.choice import DEFAULT_CONTEXT, DEFAULT_PACE, ModelOptions
@@ -148,7 +149,7 @@ class Book:
 
     def load_agents(self, path: str | Path) -> list[AgentDefinition]:
         """Offer coordinators the agents in a file or a folder, or the found one of that name."""
-        return self._engine.roster.load(Path(path).expanduser())
+        return self._engine.roster.load(path_from(path))
 
     def to_sdk(self, *names: str) -> dict[str, Any]:
         """These agents, or all that were defined or loaded, for `ClaudeAgentOptions(agents=…)`."""
@@ -233,7 +234,9 @@ class Book:
 
     def import_transcript(self, path: str | Path, *, name: str | None = None) -> Session:
         """A Claude Code session, from its `.jsonl` file, to look at, fork and go on with."""
-        return importing.import_transcript(self._sessions, Path(path).expanduser(), name)
+        from agentbook.importing import import_transcript
+
+        return import_transcript(self._sessions, path_from(path), name)
 
     def save_recording(self, path: str | Path) -> None:
         """Write what the models and tools answered in this book's runs, for `load_recording`."""
@@ -245,11 +248,11 @@ class Book:
                 "To leave an attempt out, delete its session and save again."
             )
         encoder = Encoder(self._engine.options.secrets())
-        recordings.save_recording(Path(path).expanduser(), takes, encoder)
+        recordings.save_recording(path_from(path), takes, encoder)
 
     def load_recording(self, path: str | Path) -> None:
         """From now on, answer the requests in a recording from it, with no key and no tool run."""
-        self._engine.tape.load(recordings.load_recording(Path(path).expanduser()))
+        self._engine.tape.load(recordings.load_recording(path_from(path)))
 
     def __repr__(self) -> str:
         return f"<Book: {len(self.agents)} agents, {len(self.sessions)} sessions>"

@@ -2,10 +2,7 @@
 
 import json
 import os
-import sys
-import warnings
 from collections.abc import Collection, Iterable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -13,16 +10,19 @@ from uuid import uuid4
 
 from agentbook.core.actions import Task
 from agentbook.core.definitions import INHERIT, AgentDefinition
-from agentbook.core.errors import UsageError, shorten
+from agentbook.core.errors import UsageError
 from agentbook.core.events import Asked, Event
-from agentbook.core.grants import COMMAND_TOOLS, WEB_TOOLS, WRITING_TOOLS
+from agentbook.core.grants import COMMAND_TOOLS
 from agentbook.core.logs import Log
-from agentbook.core.protocols import Host, Model
+from agentbook.core.paths import path_from
+from agentbook.core.protocols import Host
 from agentbook.core.schemas import to_json
+from agentbook.host import ScriptHost
 from agentbook.models.catalog import OFFLINE
 from agentbook.models.choice import ModelChoice
 from agentbook.models.connection import Connections
 from agentbook.options import Options
+from agentbook.preflight import Preflight
 from agentbook.roster import Roster
 from agentbook.runtime import bridge, loop, recovery
 from agentbook.runtime.briefs import Brief, checked_params
@@ -38,26 +38,6 @@ from agentbook.store.journal import Journal
 from agentbook.toolbox import Toolbox
 from agentbook.tools.sandbox import working_bubblewrap
 from agentbook.tools.workspace import Workspace
-
-
-class ScriptHost:
-    """The host of a book that no magic made."""
-
-    cell: tuple[str, object] | None = None
-
-    def variables(self) -> Mapping[str, Any]:
-        return vars(sys.modules["__main__"])
-
-    def warn(self, message: str) -> None:
-        frame, level = sys._getframe(), 1
-        while frame.f_back and frame.f_globals.get("__name__", "").startswith("agentbook."):
-            frame, level = frame.f_back, level + 1
-        warnings.warn(message, stacklevel=level)
-
-    def can_ask(self) -> bool:
-        # A kernel puts its own method in the place of input(), and says whether it is answered.
-        kernel = getattr(input, "__self__", None)
-        return bool(getattr(kernel, "_allow_stdin", sys.stdin and sys.stdin.isatty()))
 
 
 @dataclass(frozen=True)
@@ -95,7 +75,7 @@ class Engine:
         self.roster = Roster(ScriptHost(), options.models)
         self._connections, self._servers = Connections(), Servers()
         self.tape = Tape()
-        self._unpriced: set[str] = set()
+        self._preflight = Preflight(self.tape)
         self._gates: dict[int, Gate] = {}
         self.configure(options, Options.model_fields)
         for resource in (self._connections, self._servers):
@@ -136,11 +116,7 @@ class Engine:
         """
         for name in (*filter(None, [options.models.model]), *options.models.prices):
             options.models.full_name(name)
-        root = (
-            Path(options.workspace).expanduser().resolve()
-            if "workspace" in given
-            else self.workspace
-        )
+        root = path_from(options.workspace).resolve() if "workspace" in given else self.workspace
         journal = Journal(StoreFolder(options.store)) if "store" in given else self.journal
         if not root.is_dir():
             raise UsageError(
@@ -152,7 +128,7 @@ class Engine:
             )
         starts, plugins = self.roster.places
         if "plugins" in given:
-            plugins = [Path(plugin).expanduser().resolve() for plugin in options.plugins]
+            plugins = [path_from(plugin).resolve() for plugin in options.plugins]
             for plugin in plugins:
                 if not plugin.is_dir():
                     raise UsageError(f"The plugin {str(plugin)!r} is not a folder. Check the path.")
@@ -256,7 +232,8 @@ class Engine:
         choice = ModelChoice(options.models.for_turn(model), self._connections, replays=replays)
         reached: dict[str, list[str]] = {}
         for name, chosen in dict.fromkeys(starters):
-            reached |= self._prepare(kits, choice, Brief(kits.agents[name], "", INHERIT, chosen))
+            first = Brief(kits.agents[name], "", INHERIT, chosen)
+            reached |= self._preflight.prepare(kits, choice, first, self.host.warn)
         choice.is_prepared = True
         self.roster.review([*reached, *swap.values()])
         tools = {tool for names in reached.values() for tool in names}
@@ -293,54 +270,7 @@ class Engine:
             surroundings,
         )
 
-    def _prepare(self, kits: Kits, choice: ModelChoice, first: Brief) -> dict[str, list[str]]:
-        """Make ready all that could run below `first`, and return each one's tools.
-
-        A fault in an agent that is named refuses the run. In any other, it fails only its task.
-        """
-        top = first.definition
-        named = {agent.name for agent in kits.named_by(top)}
-        tools, unserved = {}, []
-        for agent, names in kits.reach(top):
-            tools[agent.name] = names
-            with suppress(*([] if agent.name in named else [UsageError])):
-                kits.tools_for(agent, names)
-                model = choice(
-                    (first if agent is top else Brief(agent, "", first.model_name)).model_name
-                )
-                unserved += _unserved(agent, names, model)
-                if agent.name in named and not model.priced and model.name not in self._unpriced:
-                    self._unpriced.add(model.name)
-                    self.host.warn(_unpriced(model.name))
-        if unserved and not self.tape.has_recording:
-            self.host.warn(shorten(" ".join(unserved), 600))
-        return tools
-
 
 def _copy(tree: Tree, owner: str, trial: int, lane: str) -> Tree:
     site, replay = replace(tree.site, owner=owner), replace(tree.replay, trial=trial, lane=lane)
     return replace(tree, site=site, replay=replay, events=[], in_flight={}, recovered={})
-
-
-def _unserved(agent: AgentDefinition, tools: list[str], model: Model) -> list[str]:
-    sentences = []
-    if absent := [name for name in tools if name in WEB_TOOLS and name not in model.web_tools]:
-        listed = " and ".join(absent)
-        sentences.append(f"{agent.name} goes without {listed}, which {model.name} cannot serve.")
-    if (
-        model.name == OFFLINE
-        and not agent.steps
-        and (idle := [name for name in tools if name in WRITING_TOOLS])
-    ):
-        sentences.append(
-            f"{agent.name} will not use {', '.join(idle)}: offline writes no code and no files. "
-            "Use a real model, or steps."
-        )
-    return sentences
-
-
-def _unpriced(model: str) -> str:
-    return (
-        f"The price of {model} is unknown, so the usd limit cannot hold. Give it with "
-        f"`%agentbook --price {model}=INPUT,OUTPUT,CACHE_READ` or `Book(prices=…)`."
-    )

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from agentbook.core.definitions import INHERIT, AgentDefinition
-from agentbook.core.errors import UsageError, as_typed
+from agentbook.core.errors import UsageError
+from agentbook.core.paths import as_typed
 from agentbook.formats import agent_export
 from agentbook.formats.agent_files import ignored_keys
 from agentbook.library import Member

@@ -1,6 +1,7 @@
 """A Claude Code transcript as a session of the book."""
 
 from contextlib import suppress
+from functools import cache
 from itertools import islice, takewhile
 from pathlib import Path
 
@@ -56,8 +57,7 @@ class _Import:
     def __init__(self, sessions: Sessions, path: Path) -> None:
         self._sessions, self._tally, self._folder = sessions, Tally(), path.stem
         self._unpriced: dict[str, None] = {}
-        prices = sessions.engine.options.models.prices
-        self._prices = {model: catalog.Price(*rates) for model, rates in prices.items()}
+        self._price_of = cache(sessions.engine.options.models.price_of)
         threads = Threads(lines_of(path, self._tally))
         branches, inline = [*islice(threads.branches(), MOST_FORKS + 2)], threads.sidechains()
         if not branches:
@@ -123,7 +123,7 @@ class _Import:
         return session
 
     def _cost_of(self, model: str, billed: Billed) -> float | None:
-        if not (price := catalog.price_of(model, self._prices)):
+        if not (price := self._price_of(model)):
             self._unpriced[model] = None
             return None
         return catalog.cost_of(billed.usage, price, billed.inference_geo, billed.kept_an_hour)

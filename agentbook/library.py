@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Literal
 
 from agentbook.core.definitions import AgentDefinition
-from agentbook.core.errors import UsageError, as_typed
+from agentbook.core.errors import UsageError
+from agentbook.core.paths import as_typed
 from agentbook.core.protocols import Host
 from agentbook.formats import agent_folders
 from agentbook.formats.agent_files import NoFrontMatterError, at_its_line, read_agent_file

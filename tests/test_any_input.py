@@ -72,6 +72,10 @@ def test_whatever_is_typed_after_a_magic(kernel_process, tmp_path):
     @CHOSEN
     @given(cell=cells())
     @example("%agentbook \f:")
+    @example("%agentbook --workspace \0")
+    @example("%agentbook --workspace ~no-such-user")
+    @example("%agents load " + "x" * 300)
+    @example("%agentbook \x1e \x1f")
     def check(cell):
         kernel_process.run(f"%cd -q {tmp_path}\n{START_OVER}")
         kernel_process.run(SETUP)

@@ -119,9 +119,7 @@ get_ipython().run_cell('%%agent lead --tools Task --description "Leads."\\nPlan 
 
 
 def test_loading_the_extension_imports_nothing_heavy():
-    check = (
-        "import sys; print({'anthropic', 'networkx', 'anywidget', 'nest_asyncio'} & {*sys.modules})"
-    )
+    check = "import sys; print({'anthropic', 'networkx', 'anywidget', 'pydantic'} & {*sys.modules})"
     assert python("-m", "IPython", "--ext", "agentbook", "-c", check).stdout.endswith("set()\n")
 
 

@@ -117,6 +117,8 @@ def test_prices(tmp_path):
     assert second.cost is None
     priced = Book(prices={"claude-old": (1, 10, 0)}).import_transcript(path)
     assert priced.runs[1].cost == pytest.approx(200 / 1e6)
+    by_alias = Book(aliases={"old": "claude-old"}, prices={"old": (1, 10, 0)}, store=None)
+    assert by_alias.import_transcript(path).runs[1].cost == priced.runs[1].cost
 
 
 def test_lines_that_cannot_be_read_are_counted_and_lose_nothing_else(tmp_path):

@@ -4,7 +4,7 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-EASED_THRESHOLD = 20_000
+EASED_THRESHOLD = 50_000
 
 _easing: list[int] = []
 """The threshold that each run under way found."""

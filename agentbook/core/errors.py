@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from pydantic import ValidationError
+if TYPE_CHECKING:
+    from pydantic import ValidationError
 
 MOST_NAMES_LISTED = 12
 
@@ -47,7 +47,7 @@ def some_of(names: Sequence[str]) -> str:
     return ", ".join(names[:MOST_NAMES_LISTED]) + (f" and {more:,} more" if more > 0 else "")
 
 
-def explain(error: ValidationError) -> str:
+def explain(error: "ValidationError") -> str:
     """Pydantic's report on one line, each problem with its field and its value."""
     problems = []
     for problem in error.errors()[:5]:
@@ -66,11 +66,3 @@ def shorten(text: str, length: int) -> str:
     """`text` on one line of at most `length` characters."""
     line = " ".join(text[: 20 * length].split())
     return line if len(line) <= length else line[: length - 1].rstrip() + "…"
-
-
-def as_typed(path: Path) -> str:
-    """From the working folder or from home, where it lies below one."""
-    for start, prefix in ((Path.cwd(), ""), (Path.home(), "~/")):
-        if path.is_relative_to(start):
-            return prefix + path.relative_to(start).as_posix()
-    return str(path)

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from agentbook.core.definitions import AgentDefinition, field_name
-from agentbook.core.errors import UsageError, as_typed, closest
+from agentbook.core.errors import UsageError, closest
 from agentbook.core.grants import in_our_case, split_tools
+from agentbook.core.paths import as_typed
 
 LARGEST_FILE = 2**20
 LARGEST_HEADER = 2**16

@@ -1,11 +1,10 @@
 """%%agent defines an agent, and %agents lists, searches, checks and saves them."""
 
-from pathlib import Path
-
 from agentbook import exporting
 from agentbook.book import Book
 from agentbook.core.definitions import AgentDefinition
-from agentbook.core.errors import UsageError, as_typed, shorten
+from agentbook.core.errors import UsageError, shorten
+from agentbook.core.paths import as_typed, path_from
 from agentbook.formats.agent_files import parse_agent_text
 from agentbook.formats.agent_folders import AGENTS
 from agentbook.magics import flags
@@ -92,7 +91,7 @@ def _check(book: Book, line: str) -> bundles.Bundle:
 
 def _save(book: Book, line: str) -> bundles.Bundle:
     parsed = parse_whole(line, flags.AGENTS, MOST_NAMES, "%agents save [NAME …] --to FOLDER")
-    folder = Path(parsed.options.get("to", AGENTS)).expanduser().absolute()
+    folder = path_from(parsed.options.get("to", AGENTS)).absolute()
     paths = exporting.save(
         book._engine.roster, parsed.words, folder, overwrite="overwrite" in parsed.options
     )

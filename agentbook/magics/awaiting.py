@@ -10,10 +10,8 @@ from typing import Any
 
 from IPython.core.interactiveshell import InteractiveShell
 
-from agentbook.runtime.bridge import running_loop
-
 WAITING_MAGICS = ("spawn", "fork", "tasks", "sessions")
-_AWAITED = "await get_ipython().magics_manager.registry['AgentbookMagics'].awaited"
+_AWAITED = "await get_ipython().magics_manager.registry['AgentbookMagics'].runner.awaited"
 _CALLS = ("get_ipython().run_line_magic", "get_ipython().run_cell_magic")
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
 
@@ -23,7 +21,7 @@ class Awaiting:
         self._shell = shell
 
     def __call__(self, lines: list[str]) -> list[str]:
-        if not any(call in line for line in lines for call in _CALLS) or not self._can_await():
+        if not any(call in line for line in lines for call in _CALLS):
             return lines
         try:
             tree = ast.parse("".join(lines))
@@ -31,6 +29,8 @@ class Awaiting:
             return lines
         physical = "".join(lines).split("\n")
         calls = [node for node in _top_level(tree) if _is_waiting_magic(node)]
+        if not (calls and self._can_await()):
+            return lines
         for call in reversed(calls):
             # The parser counts columns in bytes.
             line, function = physical[call.lineno - 1].encode(), call.func
@@ -38,7 +38,7 @@ class Awaiting:
                 line[: function.col_offset] + _AWAITED.encode() + line[function.end_col_offset :]
             )
             physical[call.lineno - 1] = awaited.decode()
-        return "\n".join(physical).splitlines(keepends=True) if calls else lines
+        return "\n".join(physical).splitlines(keepends=True)
 
     def before_cell(self, info: Any) -> None:
         """Keep the rest of a cell interruptible that only our `await` made asynchronous.
@@ -54,6 +54,8 @@ class Awaiting:
 
     def _can_await(self) -> bool:
         """Only in a kernel's outermost cell. `%%time` and the like compile their own code."""
+        from agentbook.runtime.bridge import running_loop
+
         frame = inspect.currentframe()
         while frame and frame.f_code is not InteractiveShell.run_code.__code__:
             frame = frame.f_back

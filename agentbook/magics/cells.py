@@ -16,7 +16,7 @@ _CELL = re.compile(r"(?P<indent>[ \t]*)%%(?P<name>agent|spawn|fork)(?:\s+(?P<lin
 _LINE = re.compile(
     r"(?P<start>[ \t]*(?:[^\W\d][\w.]*(?:\[[^\]\n]*\])*[ \t]*=[ \t]*)?)"
     r"%(?P<name>agentbook|agents|spawn|fork|dag|tasks|sessions|lab|quiz)"
-    r"\s+(?P<line>(?!\?\??\s*$)\S.*)"
+    r"\s+(?P<line>(?!\?\??\s*$)\S.*|)"
 )
 
 

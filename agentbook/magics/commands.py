@@ -3,13 +3,13 @@
 import json
 from collections.abc import Mapping
 from functools import wraps
-from pathlib import Path
 from typing import Any, TypeVar
 
 from agentbook.book import Book
 from agentbook.comparison import Comparison
 from agentbook.core.checked import Checked
 from agentbook.core.errors import UsageError, unknown
+from agentbook.core.paths import path_from
 from agentbook.magics import flags
 from agentbook.magics.options import parse_whole
 from agentbook.models.local.files import template_in
@@ -46,7 +46,7 @@ def configure(book: Book, line: str, variables: Mapping[str, Any]) -> None:
         # Those that it has were resolved when they were named.
         known = [] if "" in plugins else book._engine.roster.places[1]
         given["plugins"] = [*known, *filter(None, plugins)]
-    takes = load_recording(Path(given["recording"]).expanduser()) if given.get("recording") else []
+    takes = load_recording(path_from(given["recording"])) if given.get("recording") else []
     book._engine.configure(_updated(old, given), given)
     book._engine.tape.load(takes)
 

@@ -1,15 +1,13 @@
 """Tab completion of flags, agents, sessions, tools and models."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
-from typing import Any
 
 from IPython.core.completer import (
     CompletionContext,
     SimpleCompletion,
     SimpleMatcherResult,
-    context_matcher,
 )
 
 from agentbook import archive, scorers
@@ -23,8 +21,6 @@ from agentbook.magics.sessions import ACTIONS
 from agentbook.magics.tasks import ON_RUNS, ON_WORKTREES
 from agentbook.models.catalog import ALIASES, OFFLINE
 from agentbook.run import Run
-from agentbook.study.bank import TOPICS
-from agentbook.study.labs import LABS
 from agentbook.toolbox import tool_names
 
 _MAGIC = re.compile(rf"\s*(?:[\w.]+\s*=\s*)?%%?({'|'.join(flags.OF_MAGIC)})\s(.*)")
@@ -36,30 +32,22 @@ _ACTIONS = {
 }
 
 
-def matcher_for(book: Book) -> Callable[..., Any]:
-    def match(context: CompletionContext) -> SimpleMatcherResult:
-        lines = context.full_text.split("\n")
-        line = lines[context.cursor_line][: context.cursor_position]
-        fragment = _FRAGMENT.findall(line)[0]
-        before = line.removesuffix(fragment)
-        cell = (
-            _MAGIC.match(f"{lines[0]} ")
-            if lines[0].startswith("%%") and context.cursor_line
-            else None
-        )
-        if cell:
-            names = _in_body(book, cell[1], before, fragment)
-        elif magic := _MAGIC.fullmatch(before):
-            names = _in_line(book, magic[1], magic[2], fragment)
-        else:
-            names = []
-        found = [
-            SimpleCompletion(name, type="param") for name in names if name.startswith(fragment)
-        ]
-        return {"completions": found, "suppress": bool(found), "matched_fragment": fragment}
-
-    matcher: Callable[..., Any] = context_matcher(identifier="agentbook")(match)
-    return matcher
+def completions(book: Book, context: CompletionContext) -> SimpleMatcherResult:
+    lines = context.full_text.split("\n")
+    line = lines[context.cursor_line][: context.cursor_position]
+    fragment = _FRAGMENT.findall(line)[0]
+    before = line.removesuffix(fragment)
+    cell = (
+        _MAGIC.match(f"{lines[0]} ") if lines[0].startswith("%%") and context.cursor_line else None
+    )
+    if cell:
+        names = _in_body(book, cell[1], before, fragment)
+    elif magic := _MAGIC.fullmatch(before):
+        names = _in_line(book, magic[1], magic[2], fragment)
+    else:
+        names = []
+    found = [SimpleCompletion(name, type="param") for name in names if name.startswith(fragment)]
+    return {"completions": found, "suppress": bool(found), "matched_fragment": fragment}
 
 
 def _in_line(book: Book, magic: str, before: str, fragment: str) -> Iterable[str]:
@@ -71,8 +59,12 @@ def _in_line(book: Book, magic: str, before: str, fragment: str) -> Iterable[str
     except UsageError:
         return []
     if magic == "quiz":
+        from agentbook.study.bank import TOPICS
+
         return TOPICS if words else [*flags.QUIZ_ACTIONS, *TOPICS]
     if magic == "lab" and not words:
+        from agentbook.study.labs import LABS
+
         return LABS
     if magic in _ACTIONS and not words:
         return _ACTIONS[magic]

@@ -4,12 +4,11 @@ from contextlib import ExitStack
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from agentbook.comparison import Comparison
+from IPython.core.completer import CompletionContext, SimpleMatcherResult, context_matcher
+
 from agentbook.magics.awaiting import Awaiting
 from agentbook.magics.cells import protect
-from agentbook.magics.completion import matcher_for
 from agentbook.magics.registry import AgentbookMagics
-from agentbook.run import Run
 
 _undo: WeakKeyDictionary[Any, ExitStack] = WeakKeyDictionary()
 
@@ -21,10 +20,17 @@ def load(shell: Any) -> None:
     notebook, awaiting = magics.notebook, Awaiting(shell)
     undo = _undo[shell] = ExitStack()
 
+    def complete(context: CompletionContext) -> SimpleMatcherResult:
+        if "%" not in context.full_text:
+            return {"completions": []}
+        from agentbook.magics.completion import completions
+
+        return completions(magics.runner.book, context)
+
     for hooks, hook in (
         (shell.input_transformers_cleanup, protect),
         (shell.input_transformers_post, awaiting),
-        (shell.Completer.custom_matchers, matcher_for(magics.book)),
+        (shell.Completer.custom_matchers, context_matcher(identifier="agentbook")(complete)),
     ):
         hooks.insert(0, hook)
         undo.callback(hooks.remove, hook)
@@ -37,12 +43,12 @@ def load(shell: Any) -> None:
         shell.events.register(event, callback)
         undo.callback(shell.events.unregister, event, callback)
 
-    def draw_once(subject: Run | Comparison) -> None:
+    def draw_once(subject: Any) -> None:
         if subject not in notebook.shown:
             notebook.show(subject._repr_mimebundle_())
 
     formatter = shell.display_formatter.ipython_display_formatter
-    for kind in (Run, Comparison):
+    for kind in ("agentbook.run.Run", "agentbook.comparison.Comparison"):
         formatter.for_type(kind, draw_once)
         undo.callback(formatter.pop, kind)
 

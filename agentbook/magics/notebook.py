@@ -1,17 +1,21 @@
 """The notebook that a book lives in: its variables, its cells and its outputs."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.display import display
 
-from agentbook.engine import ScriptHost
-from agentbook.magics.live import Subject, WidgetOutput
-from agentbook.run import Run
-from agentbook.session import Session
-from agentbook.views import bundles
+from agentbook.host import ScriptHost
+
+if TYPE_CHECKING:
+    from agentbook.magics.live import Subject, WidgetOutput
+    from agentbook.run import Run
+    from agentbook.session import Session
+    from agentbook.views.bundles import Bundle
 
 
 class Notebook(ScriptHost):
@@ -28,12 +32,14 @@ class Notebook(ScriptHost):
         return variables
 
     def warn(self, message: str) -> None:
+        from agentbook.views import bundles
+
         # Each branch of a comparison would say the same.
         if message not in self.shown:
             self.shown.append(message)
             self.show(bundles.of_warning(message))
 
-    def show(self, bundle: bundles.Bundle) -> None:
+    def show(self, bundle: Bundle) -> None:
         display(bundle, raw=True)
 
     @property
@@ -57,6 +63,8 @@ class Notebook(ScriptHost):
                 self._live.remove(output)
 
     def show_live(self, subject: Subject, *, stoppable: bool) -> WidgetOutput:
+        from agentbook.magics.live import WidgetOutput
+
         self._live.append(output := WidgetOutput(subject, stoppable=stoppable))
         return output
 
@@ -74,6 +82,8 @@ class Notebook(ScriptHost):
         return bool(maker and self.cell and not self._made_earlier(session))
 
     def _made_earlier(self, made: Run | Session) -> bool:
+        from agentbook.run import Run
+
         maker = self._made_by.get(made)
         if maker is None and isinstance(made, Run):
             # It was opened from the store, or recovered.

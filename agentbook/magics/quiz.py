@@ -6,6 +6,7 @@ from pathlib import Path
 
 from agentbook.book import Book
 from agentbook.core.errors import UsageError, unknown
+from agentbook.core.paths import path_from
 from agentbook.magics import flags
 from agentbook.magics.notebook import Notebook
 from agentbook.magics.options import parse_whole
@@ -25,7 +26,7 @@ def quiz(book: Book, notebook: Notebook, line: str) -> None:
         from agentbook.study import anki
 
         path = Path([*parsed.words, "agentbook.apkg"][1])
-        anki.export(bank.cards(), path.expanduser())
+        anki.export(bank.cards(), path_from(path))
         remark = f"Wrote {len(bank.cards())} cards to {path}. Open it in Anki. {bank.NOTICE}"
         return notebook.show(bundles.of_remark(remark))
     progress = Progress(book._engine.store)

@@ -1,11 +1,9 @@
 """The magics as IPython sees them, with their `?` help."""
 
-import importlib
 import textwrap
-from collections import ChainMap
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
-from typing import Any, TypeVar
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.core.magic import (
@@ -18,28 +16,15 @@ from IPython.core.magic import (
     no_var_expand,
 )
 
-from agentbook import waiting
-from agentbook.book import Book
-from agentbook.comparison import Comparison
-from agentbook.core.errors import AgentbookError, UsageError, shorten
-from agentbook.core.registry import UnknownNameError
-from agentbook.magics import agents, commands, flags, forks, labs, launches, sessions, tasks
-from agentbook.magics.awaiting import caught_interrupts
-from agentbook.magics.live import Output, PlainOutput
+from agentbook.magics import flags
 from agentbook.magics.notebook import Notebook
-from agentbook.magics.options import help_for, parse_whole
-from agentbook.run import Run
-from agentbook.session import Session
-from agentbook.views import bundles
-from agentbook.views.escaping import printable
+from agentbook.magics.options import help_for
+
+if TYPE_CHECKING:
+    from agentbook.book import Book
+    from agentbook.magics.runner import Runner
 
 Method = TypeVar("Method", bound=Callable[..., Any])
-_STARTERS = {
-    "spawn": launches.spawn,
-    "fork": forks.fork,
-    "tasks": tasks.tasks,
-    "sessions": sessions.sessions,
-}
 
 
 def _documented(method: Method) -> Method:
@@ -54,40 +39,28 @@ def _documented(method: Method) -> Method:
     return no_var_expand(method)
 
 
-@contextmanager
-def _errors_on_one_line() -> Iterator[None]:
-    """The cell still fails, which stops Run All, but our frames would tell the user nothing."""
-    try:
-        yield
-    except (AgentbookError, KeyboardInterrupt) as error:
-        shown: Any = UsageError(str(error)) if isinstance(error, UnknownNameError) else error
-        message = str(error).partition("\n")[0] or "Stopped. What had finished is kept: see %dag."
-        shown._render_traceback_ = lambda: [
-            printable(f"{type(shown).__name__}: {shorten(message, 1000)}")
-        ]
-        raise shown from None
-
-
 @magics_class
 class AgentbookMagics(Magics):
     def __init__(self, shell: InteractiveShell) -> None:
         super().__init__(shell)
         self.notebook = Notebook(shell)
-        self.book = Book()
-        self.book._engine.roster.host = self.notebook
-        self._last: Run | Comparison | None = None
+
+    @cached_property
+    def runner(self) -> "Runner":
+        """The first magic imports the package, so that %load_ext costs an idle notebook nothing."""
+        from agentbook.magics.runner import Runner
+
+        return Runner(self.notebook)
 
     @line_magic
     @_documented
-    def agentbook(self, line: str) -> Book:
+    def agentbook(self, line: str) -> "Book":
         """Set the options of the notebook's Book, and return it. Alone, it shows them.
 
         %agentbook --model haiku --workspace papers
         book = %agentbook
         """
-        with _errors_on_one_line():
-            commands.configure(self.book, line, self.notebook.variables())
-        return self.book
+        return self.runner.agentbook(line)
 
     @cell_magic
     @_documented
@@ -99,8 +72,7 @@ class AgentbookMagics(Magics):
 
         The body may be a Claude Code agent file. Options win over its front matter.
         """
-        with _errors_on_one_line():
-            agents.define(self.book, self.notebook, line, cell)
+        self.runner.agent(line, cell)
 
     @line_magic
     @_documented
@@ -115,8 +87,7 @@ class AgentbookMagics(Magics):
         %agents save [NAME …]   write files for Claude Code. Default: those defined in cells.
         %agents remove NAME
         """
-        with _errors_on_one_line():
-            agents.agents(self.book, self.notebook, line)
+        self.runner.agents(line)
 
     @line_cell_magic
     @needs_local_scope
@@ -135,7 +106,7 @@ class AgentbookMagics(Magics):
         @costs --agent reader: What do the papers say about costs?
         @writer: Write one page from {{costs}}.
         """
-        return self._blocking("spawn", line, cell, local_ns)
+        return self.runner.blocking("spawn", line, cell, local_ns)
 
     @line_cell_magic
     @needs_local_scope
@@ -151,7 +122,7 @@ class AgentbookMagics(Magics):
         @summary: Hand the writer a short summary.
         @records --model haiku: Hand the writer every finding with its source.
         """
-        return self._blocking("fork", line, cell, local_ns)
+        return self.runner.blocking("fork", line, cell, local_ns)
 
     @line_magic
     @_documented
@@ -165,7 +136,7 @@ class AgentbookMagics(Magics):
         %tasks apply WORKTREE
         %tasks discard WORKTREE
         """
-        return self._blocking("tasks", line, None, None)
+        return self.runner.blocking("tasks", line, None, None)
 
     @line_magic
     @_documented
@@ -179,7 +150,7 @@ class AgentbookMagics(Magics):
         %sessions rename SESSION NAME
         %sessions delete SESSION
         """
-        return self._blocking("sessions", line, None, None)
+        return self.runner.blocking("sessions", line, None, None)
 
     @line_magic
     @_documented
@@ -190,18 +161,7 @@ class AgentbookMagics(Magics):
         %dag base
         %dag PATH.jsonl    imports a session of Claude Code
         """
-        with _errors_on_one_line():
-            subject: Run | Session | Comparison | None = self._last
-            if (path := line.strip().strip("\"'")).lower().endswith(".jsonl"):
-                subject = self.book.import_transcript(path)
-            elif names := parse_whole(line, [], 1, "%dag [RUN, SESSION or PATH.jsonl]").words:
-                subject = commands.find_subject(self.book, names[0], self.notebook.variables())
-            if subject is None:
-                raise UsageError("Nothing has run yet. Start with `%spawn AGENT PROMPT`.")
-            if self.notebook.can_redraw and not all(run._ended.is_set() for run in subject._parts):
-                self.notebook.show_live(subject, stoppable=True)
-            else:
-                self.notebook.show(bundles.of_scene(subject._scene()))
+        self.runner.dag(line)
 
     @line_magic
     @_documented
@@ -212,8 +172,7 @@ class AgentbookMagics(Magics):
         %lab NAME           checks the last run or comparison
         %lab NAME RUN …     checks these variables or sessions
         """
-        with _errors_on_one_line():
-            self.notebook.show(labs.lab(self.book, self.notebook, line, self._last))
+        self.runner.lab(line)
 
     @line_magic
     @_documented
@@ -225,83 +184,4 @@ class AgentbookMagics(Magics):
         %quiz progress            what you know, by topic
         %quiz export [FILE.apkg]  the cards, for Anki
         """
-        from agentbook.magics.quiz import quiz
-
-        with _errors_on_one_line():
-            quiz(self.book, self.notebook, line)
-
-    async def awaited(self, name: str, line: str, cell: str | None = None) -> object:
-        """What a top-level magic that may wait is rewritten to."""
-        with (
-            self._running(name, line, cell, None, is_awaited=True) as (result, runs),
-            # While a cell awaits, a KeyboardInterrupt would land in the kernel's loop.
-            caught_interrupts() as interrupted,
-        ):
-            await waiting.until_ended(runs, interrupted.is_set)
-        return result
-
-    def _blocking(
-        self, name: str, line: str, cell: str | None, local: Mapping[str, Any] | None
-    ) -> object:
-        with self._running(name, line, cell, local, is_awaited=False) as (result, runs):
-            waiting.block(runs)
-        return result
-
-    @contextmanager
-    def _running(
-        self,
-        name: str,
-        line: str,
-        cell: str | None,
-        local: Mapping[str, Any] | None,
-        *,
-        is_awaited: bool,
-    ) -> Iterator[tuple[object, Sequence[waiting.Cancellable]]]:
-        """Start a magic's work, and yield its result and the runs that the caller must wait for."""
-        with _errors_on_one_line(), ExitStack() as starting:
-            if self.notebook.can_redraw:
-                # Before the run, so that its first second is neither slowed nor missed.
-                for module in ("networkx", "agentbook.views.explorer.widget"):
-                    importlib.import_module(module)
-            variables = ChainMap(dict(local or {}), self.notebook.shell.user_ns)
-            # From the first start to the first frame, an interrupt would leave runs going unseen.
-            book, starts = self.book, self.book._sessions.starts
-            held = starting.enter_context(caught_interrupts(lambda: book._sessions.starts > starts))
-            launch = _STARTERS[name](book, self.notebook, line, cell, variables)
-            result = launch.result
-            if launch.bind:
-                self.notebook.shell.user_ns[launch.bind] = result
-            if name == "tasks" or not isinstance(result, Run | Comparison):
-                starting.close()
-                yield result, launch.awaited
-                if launch.awaited and result is None:
-                    tasks.show_listing(book, self.notebook)
-                return
-            self._last = result
-            output = None
-            try:
-                output = self._output(result, background=launch.background, is_awaited=is_awaited)
-                starting.close()
-                if held.is_set():
-                    raise KeyboardInterrupt
-                yield result, [] if launch.background else result._parts
-            except KeyboardInterrupt:
-                waiting.cancel(result._parts)
-                raise
-            finally:
-                if output and not launch.background:
-                    output.finish()
-                result._runs[0]._warn_of_faults()
-            if isinstance(result, Run) and not launch.background:
-                result._checked()
-
-    def _output(
-        self, subject: Run | Comparison, *, background: bool, is_awaited: bool
-    ) -> Output | None:
-        self.notebook.shown.append(subject)
-        if self.notebook.can_redraw:
-            return self.notebook.show_live(subject, stoppable=background or is_awaited)
-        if background:
-            self.notebook.show(bundles.of_remark("Running in the background. See %tasks and %dag."))
-            return None
-        return PlainOutput(subject)
+        self.runner.quiz(line)

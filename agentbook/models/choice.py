@@ -72,6 +72,10 @@ class ModelOptions(Checked):
             raise UsageError(unknown("model", name, aliases, mend))
         return name
 
+    def price_of(self, name: str) -> Price | None:
+        given = {self.full_name(model): Price(*rates) for model, rates in self.prices.items()}
+        return catalog.price_of(name, given)
+
     def is_local(self, name: str) -> bool:
         return self.aliases.get(name, name).startswith(LOCAL)
 
@@ -173,7 +177,4 @@ class ModelChoice:
                 raise
         if isinstance(client, anthropic.AsyncAnthropicBedrock) and name.startswith("claude-"):
             name = BEDROCK_PREFIX + name
-        prices = {
-            options.full_name(model): Price(*rates) for model, rates in options.prices.items()
-        }
-        return Claude(name, catalog.price_of(name, prices), client)
+        return Claude(name, options.price_of(name), client)

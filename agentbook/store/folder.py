@@ -5,13 +5,14 @@ from pathlib import Path
 from uuid import uuid4
 
 from agentbook.core.errors import UsageError
+from agentbook.core.paths import path_from
 
 
 class StoreFolder:
     def __init__(self, given: str | Path | None) -> None:
         # Worktrees need a place on disk even where nothing else is kept.
         temporary = Path(tempfile.gettempdir(), f"agentbook-{uuid4().hex}")
-        self.path = Path(temporary if given is None else given).expanduser().resolve()
+        self.path = path_from(temporary if given is None else given).resolve()
         self.is_temporary = given is None
         self.worktrees = self.path / "worktrees"
 

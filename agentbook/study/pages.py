@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from fsrs import Rating
 
-from agentbook.core.errors import as_typed
+from agentbook.core.paths import as_typed
 from agentbook.study import bank
 from agentbook.study.bank import NOTICE, Card, Item
 from agentbook.study.progress import Progress

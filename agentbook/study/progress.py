@@ -12,7 +12,8 @@ from datetime import UTC, datetime, timedelta
 
 import fsrs
 
-from agentbook.core.errors import UsageError, as_typed
+from agentbook.core.errors import UsageError
+from agentbook.core.paths import as_typed
 from agentbook.store.folder import StoreFolder
 
 VERSION = 1

@@ -11,7 +11,8 @@ from typing import Any
 from agentbook.core import events
 from agentbook.core.errors import UsageError
 from agentbook.core.messages import History, Json
-from agentbook.engine import Ask, Engine, ScriptHost
+from agentbook.engine import Ask, Engine
+from agentbook.host import ScriptHost
 from agentbook.options import Options
 from agentbook.run import Run
 from agentbook.runtime.memory import Memory

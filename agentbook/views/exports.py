@@ -9,6 +9,7 @@ from typing import Any
 
 from agentbook.analysis.timing import WORK, seconds
 from agentbook.core.errors import UsageError, shorten
+from agentbook.core.paths import path_from
 from agentbook.views import blocks, labels
 from agentbook.views.allowances import WHOLE
 from agentbook.views.escaping import printable
@@ -38,7 +39,7 @@ def save(scene: Scene, path: Path, more: Mapping[str, Callable[[], str]] = {}) -
         raise UsageError(f"Cannot save as {path.name!r}. End the name in {' or '.join(writers)}.")
     text = writers[path.suffix.lower()]()
     try:
-        path.expanduser().write_text(text, encoding="utf-8", newline="")
+        path_from(path).write_text(text, encoding="utf-8", newline="")
     except OSError as error:
         raise UsageError(f"Cannot write {path}: {error.strerror}. Choose another place.") from None
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from agentbook.core.errors import UsageError, shorten
+from agentbook.core.paths import path_from
 from agentbook.models.catalog import LOCAL
 
 FORMS = "Write local:FILE.gguf, or local:OWNER/REPO/FILE.gguf for one on Hugging Face."
@@ -28,7 +29,7 @@ def model_file(name: str) -> Path:
 
 
 def _path(name: str) -> Path:
-    return Path(name.removeprefix(LOCAL)).expanduser()
+    return path_from(name.removeprefix(LOCAL))
 
 
 def _is_on_hub(path: Path) -> bool:
@@ -49,7 +50,7 @@ def _downloaded(repository: str, file: str) -> Path:
 
 def template_in(path: str | Path) -> str:
     try:
-        return Path(path).expanduser().read_text(encoding="utf-8-sig")
+        return path_from(path).read_text(encoding="utf-8-sig")
     except (OSError, UnicodeDecodeError) as error:
         raise UsageError(
             f"The chat template cannot be read: {shorten(str(error), 200)}. Name a Jinja file."
