@@ -90,7 +90,8 @@ class Session:
     def recover(self, *, background: bool = False) -> Run:
         """Complete its last run, where a crash, an interrupt or a failure cut that short.
 
-        Subagents that had finished are not run again, and nor is any tool call.
+        Subagents that had finished are not run again, unless the response that asked for them
+        had not. No other tool call is.
         """
         run = self._sessions.recover(self, background=background)
         return run if background else run.wait()

@@ -1,5 +1,6 @@
 """The Messages API: stop reasons, thinking, caching, faults, prices and credentials."""
 
+import asyncio
 import json
 import socket
 
@@ -8,6 +9,7 @@ import pytest
 from harness import agent, blocks, calls, says, texts, until
 
 from agentbook import Book, Limits, RunError, UsageError
+from agentbook.runtime import loop
 
 READ = {"type": "tool_use", "id": "toolu_1", "name": "Read", "input": {"file_path": "budget.md"}}
 AT_ONCE = {"retry-after": "0"}
@@ -298,12 +300,22 @@ def test_the_key_goes_only_where_it_was_pointed_and_a_new_one_takes_effect(
     assert keys == ["Bearer no-key", "Bearer dummy-1", "Bearer dummy-2"]
 
 
-def test_ready_foundry_and_vertex_clients(new_book, server):
+@pytest.fixture
+def closed_later():
+    """A client that is handed to a book is its owner's to close, on the loop that it ran on."""
+    clients = []
+    yield clients.append
+    for client in clients:
+        asyncio.run_coroutine_threadsafe(client.close(), loop._loop).result()
+
+
+def test_ready_foundry_and_vertex_clients(new_book, server, closed_later):
     foundry = anthropic.AsyncAnthropicFoundry(api_key="dummy", base_url=f"{server.url}/anthropic")
     vertex = anthropic.AsyncAnthropicVertex(
         region="eu", project_id="p", access_token="dummy", base_url=server.url
     )
     for client in (foundry, vertex):
+        closed_later(client)
         run = new_book(base_url=None, client=client).spawn(
             "worker", calls([["Read", {"file_path": "."}]])
         )
@@ -314,10 +326,11 @@ def test_ready_foundry_and_vertex_clients(new_book, server):
     assert paths[-1].endswith("/models/claude-sonnet-5-6:streamRawPredict")
 
 
-def test_a_ready_bedrock_client_gets_bedrocks_model_id(new_book, server):
+def test_a_ready_bedrock_client_gets_bedrocks_model_id(new_book, server, closed_later):
     client = anthropic.AsyncAnthropicBedrock(
         api_key="dummy", aws_region="eu-west-1", base_url=server.url
     )
+    closed_later(client)
     server.script({"status": 404})
     with pytest.raises(RunError, match=r"does not serve 'global\.anthropic\.claude-sonnet-5-6'"):
         new_book(base_url=None, client=client).spawn("lead", "hello")

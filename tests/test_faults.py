@@ -77,3 +77,9 @@ def test_a_run_that_starts_during_a_pause_says_why_it_waits(book, server):
     until(lambda: "rate-limited" in second._repr_mimebundle_()["text/plain"])
     second.cancel()
     assert (second.status, len(server.bodies)) == ("cancelled", 1)
+
+
+def test_with_no_retries_one_429_fails_only_its_own_task(new_book, server):
+    server.script({}, REFUSAL)
+    book = new_book(limits=Limits(concurrency=1, retries=0))
+    assert book.spawn("lead", "FANOUT 10").text == "done: 9 results"

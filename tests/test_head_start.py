@@ -2,7 +2,7 @@
 
 import networkx
 import pytest
-from harness import agent, asks, calls, task, until
+from harness import agent, asks, calls, edges, task, until
 
 from agentbook import Limits, StepText
 
@@ -82,9 +82,9 @@ def test_a_response_that_fails_takes_its_tasks_along_but_not_their_cost(new_book
     log = server.get("log")
     assert [entry["status"] for entry in log if "SLEEP" in str(entry["body"])] == [None]
     answered = sum(entry["bytes"] // 4 for entry in log if entry["status"])
-    assert len(run._record.top.wasted) == 5
+    assert len(run._record.top.wasted) == 3
     assert run.usage.input_tokens == answered
-    assert "are dropped. Their cost is counted." in run._repr_mimebundle_()["text/plain"]
+    assert "are dropped. What they had used is counted." in run._repr_mimebundle_()["text/plain"]
 
     later = new_book(replay="strict")
     stored = later.open("base").runs[0]
@@ -115,3 +115,21 @@ def test_a_run_that_is_stopped_in_mid_response_is_recovered(new_book, server):
     assert (recovered.text, len(recovered.tasks)) == ("done: 40 results", 40)
     new = sum(entry["bytes"] // 4 for entry in server.get("log"))
     assert recovered.usage.input_tokens == run.usage.input_tokens + new
+
+
+def test_a_result_that_came_early_was_not_known_to_the_same_response(book, server):
+    book.define(agent("writer", tools=[]))
+    fact = "Dredging the inner harbour basin costs four million crowns (budget.md:5)."
+    late = task("Combine the findings above.", "writer")
+    run = book.spawn("lead", calls([task("Fuel?"), task(fact), READ, late]))
+    assert run.tasks[0].finished < run.tasks[2].asked
+    assert edges(run, "data") == []
+    assert "started-early" in [found.kind for found in run.diagnose()]
+    assert "missing-context" not in [found.kind for found in run.diagnose()]
+
+
+def test_the_subagents_of_an_early_one_do_not_take_its_siblings_places(new_book):
+    prompt = calls([task("FANOUT 2"), *[READ] * 3, task("b"), task("c")])
+    run = new_book(limits=Limits(agents=3)).spawn("lead", prompt)
+    assert [one.prompt for one in run.tasks] == ["FANOUT 2", "b", "c"]
+    assert new_book(limits=Limits(agents=3), replay="strict").spawn("lead", prompt).text == run.text

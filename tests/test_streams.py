@@ -30,6 +30,7 @@ def stream(blocks, stop_reason="end_turn"):
     events += [
         {"type": "a_later_kind"},
         {"type": "message_delta", "delta": {"stop_reason": stop_reason}, "usage": usage},
+        {"type": "message_delta", "delta": {"stop_reason": None}, "usage": usage},
         {"type": "message_stop"},
     ]
     return {"raw": "".join(f"event: {one['type']}\ndata: {json.dumps(one)}\n\n" for one in events)}
@@ -74,3 +75,20 @@ def test_a_malformed_stream_is_named(book, server, data):
     server.script(*[{"raw": f"event: message_start\ndata: {data}\n\n"}] * 3)
     with pytest.raises(RunError, match=r"response was malformed.*Tried 3 times"):
         book.spawn("lead", "go")
+
+
+def test_calls_whose_blocks_end_out_of_order_keep_their_results(book, server):
+    calls = [
+        (
+            READ | {"id": f"toolu_{word}", "name": "Task"},
+            deltas("input_json_delta", "partial_json", given),
+        )
+        for word in ("one", "two")
+        for given in [json.dumps({"subagent_type": "worker", "prompt": word})]
+    ]
+    events = stream(calls, "tool_use")["raw"].split("\n\n")
+    events.insert(6, events.pop(3))
+    server.script({"raw": "\n\n".join(events)})
+    book.spawn("lead", "go")
+    results = server.bodies[-1]["messages"][-1]["content"]
+    assert [f"echo: {one['tool_use_id'][6:]}" in one["content"] for one in results] == [True, True]

@@ -117,7 +117,7 @@ def _handoffs(record: RunRecord, reader: SourceReader) -> list[_Handoff]:
                 )
             )
         if task.finished:
-            found.append(_Handoff(task.finished, task, task.parent, reader.cited_in(task.text)))
+            found.append(_Handoff(task.known_at, task, task.parent, reader.cited_in(task.text)))
     return sorted(found, key=lambda handoff: handoff.at)
 
 

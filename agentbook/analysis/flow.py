@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
+from operator import attrgetter
 
 from agentbook.analysis.sources import places_in
 from agentbook.core.records import TaskRecord
@@ -25,11 +26,9 @@ def data_edges(parent: TaskRecord) -> Iterator[tuple[TaskRecord, TaskRecord]]:
     """
     by_key = {task.key: task for task in parent.children}
     results = _Results(parent)
-    waiting = sorted(
-        (task for task in parent.children if task.finished), key=lambda task: -(task.finished or 0)
-    )
+    waiting = sorted(parent.children, key=attrgetter("known_at"), reverse=True)
     for task in parent.children:
-        while waiting and (waiting[-1].finished or 0) <= task.asked:
+        while waiting and waiting[-1].known_at <= task.asked:
             results.add(waiting.pop())
         attached = [by_key[key] for key in task.inputs if key in by_key]
         feeders = {*attached, *results.retyped_in(task.prompt, attached)}

@@ -28,7 +28,7 @@ class Known:
 class Knowledge:
     def __init__(self, parent: TaskRecord, earlier: Sequence[RunRecord]) -> None:
         """`earlier` are the session's turns before this one, which its top agent remembers."""
-        self._is_plan = not parent.responses
+        self._is_plan = not (parent.responses or parent.tools)
         turns = enumerate(earlier if parent.parent is None else (), 1)
         self.items = [item for turn, record in turns for item in _seen_by(record.top, turn)]
         self.items += _seen_by(parent, None)
@@ -76,7 +76,7 @@ def _results(parent: TaskRecord, turn: int | None) -> Iterator[Known]:
         if not (child.finished and child.text):
             continue
         if not child.background:
-            yield Known(child.finished, child.text, turn, child)
+            yield Known(child.known_at, child.text, turn, child)
         elif child.collected_in is not None:
             # A background task's result is known once it is collected, not once it exists.
             yield Known(child.log[-1].at, child.text, turn, child)

@@ -22,7 +22,10 @@ def collector_eased() -> Iterator[None]:
     try:
         yield
     finally:
-        gc.set_threshold(_easing.pop())
+        found = _easing.pop()
+        # Unless the user has set another since.
+        if gc.get_threshold()[0] == EASED_THRESHOLD:
+            gc.set_threshold(found)
 
 
 @contextmanager

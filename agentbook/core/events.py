@@ -1,5 +1,6 @@
 """A run is an append-only list of these. Everything shown about it is derived from them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -179,3 +180,7 @@ class Noted(Event):
 @dataclass(frozen=True, slots=True)
 class Ended(Event):
     outcome: Outcome
+
+
+def takes_in(log: Iterable[Event]) -> list[Take]:
+    return [event.take for event in log if isinstance(event, Taped)]

@@ -1,5 +1,6 @@
 """What a run's events add up to."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from graphlib import TopologicalSorter
@@ -68,14 +69,26 @@ class TaskRecord:
     """Its timeline, kept by whoever works that out, with the state that it holds for."""
 
     @property
+    def known_at(self) -> float:
+        """From when its parent can know its result, which is not in the middle of a response."""
+        if not (self.early and self.parent and self.finished):
+            return self.finished or math.inf
+        asking = self.parent.responses[self.asked_in : self.asked_in + 1]
+        return max(self.finished, asking[0].at) if asking else math.inf
+
+    @property
+    def billed(self) -> list[events.Requested]:
+        return self.requests + self.wasted
+
+    @property
     def usage(self) -> Usage:
         """Its own tokens, without its subagents'."""
-        return sum((request.usage for request in self.requests + self.wasted), Usage())
+        return sum((request.usage for request in self.billed), Usage())
 
     @property
     def cost(self) -> float | None:
         """Its own dollars, or None where the model's price is unknown."""
-        return total_cost(request.cost for request in self.requests + self.wasted)
+        return total_cost(request.cost for request in self.billed)
 
     @property
     def findings(self) -> list[Finding]:
@@ -115,6 +128,8 @@ class RunRecord:
     """Every subagent's task, in the order asked."""
     notes: list[tuple[TaskRecord, events.Noted]]
     is_plan: bool
+    withdrawn: int = 0
+    """How many tasks were dropped with the response that had asked for them."""
 
     @property
     def everyone(self) -> list[TaskRecord]:
@@ -136,7 +151,7 @@ class RunRecord:
 
     @property
     def models(self) -> list[str]:
-        used = (request.model for task in self.everyone for request in task.requests)
+        used = (request.model for task in self.everyone for request in task.billed)
         return list(dict.fromkeys(used))
 
     @property
@@ -157,7 +172,7 @@ class Recorder:
     def __init__(self) -> None:
         self._tasks: dict[str, TaskRecord] = {}
         self._notes: list[tuple[TaskRecord, events.Noted]] = []
-        self._read = 0
+        self._read = self._withdrawn = 0
 
     def read(self, log: Sequence[events.Event]) -> RunRecord:
         # The loop thread only ever appends, so a slice is a consistent moment.
@@ -180,18 +195,18 @@ class Recorder:
             order = TopologicalSorter({task.key: task.inputs for task in top.children})
             for task in (tasks[key] for key in order.static_order()):
                 task.asked_in = max((tasks[key].asked_in + 1 for key in task.inputs), default=0)
-        return RunRecord(top, rest, self._notes, is_plan)
+        return RunRecord(top, rest, self._notes, is_plan, self._withdrawn)
 
     def _withdraw(self, parent: TaskRecord, at: float) -> None:
         written = len(parent.responses)
         if not (gone := [one for one in parent.children if one.early and one.asked_in == written]):
             return
         text = f"A response was cut short. The tasks that it had started ({len(gone)}) are dropped."
-        text += " Their cost is counted."
+        text += " What they had used is counted."
         del parent.children[-len(gone) :]
+        self._withdrawn += len(gone)
         for task in gone:
-            gone += task.children
-            parent.wasted += task.requests + task.wasted
+            parent.wasted += task.requests
             del self._tasks[task.key]
         self._notes = [pair for pair in self._notes if pair[0].key in self._tasks]
         self._notes.append((parent, events.Noted(parent.key, at, "warning", text)))

@@ -89,7 +89,7 @@ async def _read(stream: AsyncIterable[Any], response: Response) -> None:
     try:
         async for event in stream:
             response.take(event)
-    except (LookupError, TypeError, ValueError) as error:
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise ModelError(f"The response was malformed: {error!r}.", retries=2) from error
 
 

@@ -22,6 +22,7 @@ class Response:
         self.ending: Json = {}
         """With `stop_reason`, once the stream has said it."""
         self.has_broken_input = False
+        self._is_in_order = True
         self._blocks: dict[int, Json] = {}
         self._pieces: dict[int, defaultdict[str, list[str]]] = {}
         """Of the blocks that are still open, by field."""
@@ -35,22 +36,19 @@ class Response:
                 self._pieces[event["index"]] = defaultdict(list)
             case "content_block_stop":
                 block = self._close(event["index"])
-                if block["type"] == "tool_use" and not self.has_broken_input:
+                # The runtime knows a call by its place, so they must be told in order.
+                self._is_in_order &= not self._pieces and event["index"] == len(self._blocks) - 1
+                if block["type"] == "tool_use" and self._is_in_order and not self.has_broken_input:
                     self._meter.called(block)
             case "message_start":
-                self._count(event["message"])
+                self.usage |= _given(event["message"].get("usage"))
                 self._meter.began()
             case "message_delta":
-                self._count(event)
-                self.ending = event["delta"]
+                self.usage |= _given(event.get("usage"))
+                self.ending |= _given(event["delta"])
 
     def content(self) -> list[Json]:
         return [self._close(index) for index in self._blocks]
-
-    def _count(self, holder: Json) -> None:
-        """The counts are totals so far, and one that is left out has not changed."""
-        counts = (holder.get("usage") or {}).items()
-        self.usage |= {name: count for name, count in counts if count is not None}
 
     def _grow(self, index: int, delta: Json) -> None:
         block = self._blocks[index]
@@ -74,3 +72,8 @@ class Response:
                 block["input"], self.has_broken_input = {}, True
         block |= {field: block.get(field, "") + text for field, text in texts.items()}
         return block
+
+
+def _given(fields: Json | None) -> Json:
+    """Each field is the total so far, and one that is left out has not changed."""
+    return {name: value for name, value in (fields or {}).items() if value is not None}

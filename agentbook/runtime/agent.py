@@ -54,6 +54,10 @@ class Agent(Job):
         self.delegation = Delegation(self)
         self.place: Place = Place(self, parent.place if isinstance(parent, Agent) else None)
         self.deciding = asyncio.Lock()
+        self.stands = asyncio.Event()
+        """Until then it starts no subagent, which could take the place of its own siblings."""
+        if not brief.early:
+            self.stands.set()
         self.turns = 0
         self.has_responded = False
         self.said = Outcome("running")

@@ -65,6 +65,7 @@ class Delegation:
 
     def forget(self, child: "Agent") -> None:
         del self._children[child.id], self._ready[child.key]
+        self._agent.tree.subagents -= 1
 
     async def serve(self, tool: str, given: Json, index: int, *, is_due: bool = False) -> Served:
         """`is_due` makes a poll wait for the end, as it is known to have seen that."""
@@ -107,6 +108,7 @@ class Delegation:
         return {id: self._subagent(id) for id in ids}
 
     async def _task(self, given: Json, *position: int) -> Served:
+        await self._agent.stands.wait()
         try:
             child = self._start(given, position)
         except (ToolError, UsageError) as error:
@@ -122,6 +124,7 @@ class Delegation:
     def _start(self, given: Json, position: tuple[int, ...]) -> "Agent":
         key = agent_id(self._agent.id, self._agent.history.length, *position)
         if key in self._ready:
+            self._ready[key].stands.set()
             return self._ready.pop(key)
         task = parse_input(TaskInput, given)
         return self._launch(task, self._brief(task, given), key)

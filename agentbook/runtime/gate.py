@@ -2,7 +2,7 @@
 
 import asyncio
 import random
-from collections import deque
+from collections import Counter, deque
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -33,8 +33,8 @@ class Gate:
         self._waiting: deque[tuple[str, asyncio.Future[None]]] = deque()
         self._reopening: asyncio.TimerHandle | None = None
         self._shuttings = 0
-        self._in_a_row = 0
-        """The shuttings since the last answer."""
+        self._in_a_row: Counter[str] = Counter()
+        """By model, the shuttings since its last answer."""
 
     @property
     def shut_for(self) -> float:
@@ -55,20 +55,26 @@ class Gate:
             raise
         else:
             if shuttings == self._shuttings:
-                self._width, self._in_a_row = min(self._width + 1, self._widest), 0
+                self._width, self._in_a_row[model] = min(self._width + 1, self._widest), 0
         finally:
             self._leave()
 
     async def _enter(self, model: str) -> None:
-        turn = asyncio.get_running_loop().create_future()
-        self._waiting.append((model, turn))
-        self._admit()
-        try:
-            await turn
-        except asyncio.CancelledError:
-            if not turn.cancelled() and not turn.exception():
-                self._leave()
-            raise
+        queue = self._waiting.append
+        while True:
+            queue((model, turn := asyncio.get_running_loop().create_future()))
+            self._admit()
+            try:
+                await turn
+            except asyncio.CancelledError:
+                if not turn.cancelled() and not turn.exception():
+                    self._leave()
+                raise
+            if not self._reopening:
+                return
+            # It shut between letting this one in and its waking.
+            self._leave()
+            queue = self._waiting.appendleft
 
     def _leave(self) -> None:
         self._inside -= 1
@@ -82,13 +88,13 @@ class Gate:
 
     def _shut(self, error: RateLimitError, model: str, retries: int) -> None:
         self._shuttings += 1
-        if self._in_a_row >= min(error.retries, retries):
+        if self._in_a_row[model] >= max(1, min(error.retries, retries)):
             self._give_up(error, model)
             return
         self._width = max(1, self._width // 2)
-        wait = wait_after(error, self._in_a_row)
+        wait = wait_after(error, self._in_a_row[model])
         self._reopening = asyncio.get_running_loop().call_later(wait, self._reopen)
-        self._in_a_row += 1
+        self._in_a_row[model] += 1
 
     def _reopen(self) -> None:
         self._reopening = None
@@ -96,8 +102,8 @@ class Gate:
 
     def _give_up(self, error: RateLimitError, model: str) -> None:
         """Or a queue of 200 would use up its retries one request at a time, for half an hour."""
-        message = f"{error} The book was refused {self._in_a_row + 1} times in a row."
+        message = f"{error} The book was refused {self._in_a_row.pop(model) + 1} times in a row."
         for wanted, turn in self._waiting:
             if wanted == model and not turn.done():
                 turn.set_exception(ModelError(message))
-        self._width, self._in_a_row = self._widest, 0
+        self._width = self._widest

@@ -31,7 +31,8 @@ class HeadStart:
         self._calls += 1
         if not self._goes_on or name in DEFAULT_TOOLS:
             return
-        if name == "Task" and (child := self._agent.delegation.start_early(call["input"], index)):
+        may_start = name == "Task" and self._agent.stands.is_set()
+        if may_start and (child := self._agent.delegation.start_early(call["input"], index)):
             self._children.append(child)
         else:
             # What follows must not overtake a call that may write what it reads.
@@ -47,12 +48,7 @@ class HeadStart:
             agent.delegation.forget(child)
         for child in self._children:
             await child.ended.wait()
-        keys, takes = {child.key for child in self._children}, []
-        for event in tree.events[self._events_before :]:
-            if isinstance(event, events.Asked) and event.parent in keys:
-                keys.add(event.task)
-            elif isinstance(event, events.Taped) and event.task in keys:
-                takes.append(event.take)
-        tree.subagents -= len(keys)
-        tree.replay.tape.release(takes)
+        keys = {child.key for child in self._children}
+        theirs = (event for event in tree.events[self._events_before :] if event.task in keys)
+        tree.replay.tape.release(events.takes_in(theirs))
         agent.emit(events.Withdrawn(agent.key, agent.now()))

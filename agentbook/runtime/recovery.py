@@ -38,7 +38,7 @@ def take_over(tree: Tree, log: list[events.Event]) -> None:
     last = max(event.at for event in kept)
     # A response that was still being written is asked for anew, and with it its tasks.
     parents = [one for one in record_of(kept).everyone if one.children and one.finished is None]
-    kept += [events.Withdrawn(parent.key, last) for parent in reversed(parents)]
+    kept += [events.Withdrawn(parent.key, last) for parent in parents]
     record = record_of(kept)
     unfinished = [task for task in record.everyone if task.finished is None]
     # The calls that started subagents are served again, and then find them there.

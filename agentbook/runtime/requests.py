@@ -91,6 +91,8 @@ async def _taped_reply(agent: "Agent") -> Reply:
     except asyncio.CancelledError:
         if _is_dismissed(agent):
             cue.keep({}, agent.now() - started)
+        elif not agent.stands.is_set():
+            agent.tree.replay.tape.release([cue.take])
         raise
     last = agent.last_request
     assert last

@@ -56,6 +56,8 @@ def transaction(file: Path, *, writes: bool, checks: bool = False) -> Iterator[s
         with closing(_connect(file if writes or file.exists() else ":memory:")) as database:
             if writes and not file.stat().st_size:
                 database.execute("PRAGMA auto_vacuum = FULL")
+            # Not only to delete: a row that was replaced would leave its prompt in the file.
+            database.execute("PRAGMA secure_delete = ON")
             database.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
             if _is_blank(database, file):
                 if not writes:

@@ -25,7 +25,7 @@ def lease(file: Path) -> Iterator[None]:
 
 def is_held(file: Path) -> bool:
     try:
-        with closing(sqlite3.connect(f"{file.as_uri()}?mode=ro", 0, uri=True)) as probe:
+        with closing(sqlite3.connect(f"{file.as_uri()}?mode=ro", timeout=0, uri=True)) as probe:
             probe.execute("PRAGMA user_version")
     except sqlite3.OperationalError as error:
         return error.sqlite_errorname == "SQLITE_BUSY"

@@ -98,7 +98,6 @@ def rename(database: sqlite3.Connection, session: str, name: str) -> None:
 
 def delete(database: sqlite3.Connection, session: str) -> None:
     """The session, and whatever no other session shares with it."""
-    database.execute("PRAGMA secure_delete = ON")
     database.execute("DELETE FROM sessions WHERE id = ?", (session,))
     database.execute(
         "WITH RECURSIVE kept(id) AS (SELECT head FROM sessions "

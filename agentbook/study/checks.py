@@ -199,7 +199,7 @@ def _has_news(task: TaskRecord) -> bool:
 
 def _later(run: Run) -> list[TaskRecord]:
     readers = _readers(run)
-    ended = max(reader.finished or 0 for reader in readers)
+    ended = max(reader.known_at for reader in readers)
     others = (task for task in run._record.top.children if task.agent != readers[0].agent)
     return [task for task in others if (task.started or 0) >= ended]
 

@@ -73,8 +73,8 @@ def early_starts(case: Case) -> Iterator[Diagnosis]:
             yield Diagnosis(
                 "started-early",
                 f"{case.name(*found)} started before the work to build on was done.",
-                f"{evidence}, and {case.name(source)} ended only "
-                f"{(source.finished or 0) - (task.started or 0):.2f} s after it began.",
+                f"{evidence}, and the result of {case.name(source)} came only "
+                f"{source.known_at - task.asked:.2f} s after it was asked for.",
                 f"Have {parent.agent} ask for it in a later response, and attach the results."
                 if parent.responses
                 else f"Write {{{{{source.description}}}}} in its prompt, so that it waits.",
@@ -102,7 +102,7 @@ def started_early(case: Case, parent: TaskRecord) -> dict[TaskRecord, tuple[Task
 
 
 def _ran_during(source: TaskRecord, task: TaskRecord) -> bool:
-    return source.asked_in <= task.asked_in and (source.finished or 0) > task.asked
+    return source.asked_in <= task.asked_in and source.known_at > task.asked
 
 
 def _wants_results(task: TaskRecord) -> str | None:

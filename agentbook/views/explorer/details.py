@@ -83,9 +83,9 @@ def _marked(text: str, longest: int) -> Marked:
 
 
 def _spent(task: TaskRecord) -> list[tuple[str, str]]:
-    if not task.requests:
+    if not task.billed:
         return []
-    usage, models = task.usage, dict.fromkeys(request.model for request in task.requests)
+    usage, models = task.usage, dict.fromkeys(request.model for request in task.billed)
     mark = "≈" * ("offline" in models)
     counts = {
         "tokens in": usage.input_tokens,

@@ -28,13 +28,15 @@ class Describer:
         self._allowance = allowance
         self._tasks: dict[str, tuple[object, Entries]] = {}
         self._known: Entries = {}
-        self._asked = 0.0
+        self._numbering: object = None
 
     def entries(self, scene: Scene, *, unfolded: bool) -> Entries:
         first = scene.panels[0].record.top
-        if first.asked != self._asked:
-            # A live comparison has moved on to its next round.
-            self._asked, self._tasks, self._known = first.asked, {}, {}
+        # The numbers stand for other tasks in a comparison's next round, and after a withdrawal.
+        if (
+            numbering := (first.asked, [one.record.withdrawn for one in scene.panels])
+        ) != self._numbering:
+            self._numbering, self._tasks, self._known = numbering, {}, {}
         about = {
             "id": f"{scene.kind} {first.asked}",
             "kind": scene.kind,
