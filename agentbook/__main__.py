@@ -4,6 +4,8 @@ import argparse
 import sys
 from pathlib import Path
 
+from agentbook.core.errors import UsageError
+from agentbook.core.paths import path_from, writing_to
 from agentbook.study import lessons
 from agentbook.views.labels import count
 
@@ -15,11 +17,12 @@ def main() -> None:
         "lessons", help=summary, description=summary
     )
     command.add_argument("folder", type=Path, metavar="DIR")
-    folder = parser.parse_args().folder.expanduser()
+    given = parser.parse_args().folder
     try:
-        added, kept = lessons.copy_to(folder)
-    except OSError as error:
-        sys.exit(f"{error.filename} cannot be written: {error.strerror}. Choose another folder.")
+        with writing_to(folder := path_from(given)):
+            added, kept = lessons.copy_to(folder)
+    except UsageError as error:
+        sys.exit(str(error))
     print(f"Added {count(len(added), 'file')} to {folder}.")
     for name in kept:
         print(f"Kept your {name}. For a fresh copy, rename it and run this again.")

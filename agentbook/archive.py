@@ -148,6 +148,5 @@ class _Loading:
             owner = self._sessions.by_id.get(log.session, session) if session._agent else None
             previous = self._runs[log.previous.id] if log.previous else None
             self._runs[log.id] = Run(self._sessions.engine, log, owner, previous)
-            taped = (one.take for one in log.events if isinstance(one, events.Taped))
-            self._sessions.engine.tape.add_opened(taped)
+            self._sessions.engine.tape.add_opened(events.takes_in(log.events))
         return self._runs[head.id]

@@ -11,7 +11,7 @@ from agentbook.core.actions import Task
 from agentbook.core.definitions import AgentDefinition
 from agentbook.core.errors import UsageError, some_of
 from agentbook.core.limits import Limits
-from agentbook.core.paths import path_from
+from agentbook.core.paths import STORE_NAME, path_from
 from agentbook.engine import Ask, Engine
 from agentbook.formats.agent_export import from_sdk, is_from_sdk
 from agentbook.models.choice import DEFAULT_CONTEXT, DEFAULT_PACE, ModelOptions
@@ -60,7 +60,7 @@ class Book:
         base_url: str | None = None,
         client: Any = None,
         workspace: str | Path = ".",
-        store: str | Path | None = ".agentbook",
+        store: str | Path | None = STORE_NAME,
         replay: Literal["off", "on", "strict"] = "off",
         limits: Limits | None = None,
         approve: Callable[..., Any] | None = None,

@@ -19,7 +19,7 @@ from agentbook.trials.design import Branch, Design, Place
 from agentbook.trials.judging import Judge
 from agentbook.trials.scoring import TAKEN_NAMES, Scoring, named
 from agentbook.trials.trial import Trial
-from agentbook.views import bundles, exports
+from agentbook.views import bundles, exports, tables
 from agentbook.views.panels import Panel
 from agentbook.views.scenes import Round, Scene
 from agentbook.views.scoreboard import Scoreboard
@@ -105,11 +105,11 @@ class Comparison:
 
     def to_pandas(self) -> Any:
         """A DataFrame with a row for each trial."""
-        return exports.data_frame(*self._table())
+        return tables.data_frame(*self._table())
 
     def save(self, path: str | Path) -> None:
         """Write it as one `.html` page, or its trials as `.csv`."""
-        table = {".csv": lambda: exports.csv_of(*self._table())}
+        table = {".csv": lambda: tables.csv_of(*self._table())}
         exports.save(self._scene(MOST_ROUNDS_SAVED), Path(path), table)
 
     def __await__(self) -> Generator[Any, None, Self]:

@@ -14,6 +14,7 @@ from agentbook.core.errors import UsageError
 from agentbook.core.events import Asked, Event
 from agentbook.core.grants import COMMAND_TOOLS
 from agentbook.core.logs import Log
+from agentbook.core.messages import Json
 from agentbook.core.paths import path_from
 from agentbook.core.protocols import Host
 from agentbook.core.schemas import to_json
@@ -64,6 +65,13 @@ class Ask:
     """The id of the cell whose magic asks, so that running it again replaces this turn."""
     recovers: list[Event] | None = None
     """The events of the try that this one completes."""
+
+    def as_stored(self) -> Json:
+        """The fields with which recovery asks again."""
+        plain = None if self.params is None else json.loads(to_json(self.params))
+        fields = {"params": plain, "apart": self.apart or self.background, "swap": dict(self.swap)}
+        names = ("prompt", "model", "effort", "trial", "lane", "cell")
+        return fields | {name: getattr(self, name) for name in names}
 
 
 class Engine:
@@ -164,11 +172,7 @@ class Engine:
             recovery.take_over(tree, ask.recovers)
         if not (definition.steps or ask.guest):
             self.roster.warn_if_it_cannot_delegate(definition, prompt.partition("\n")[0])
-        apart = ask.apart or ask.background
-        plain = None if params is None else json.loads(to_json(params))
-        call = {"prompt": prompt, "params": plain, "model": ask.model, "apart": apart}
-        call |= {"effort": ask.effort, "swap": dict(ask.swap), "trial": ask.trial}
-        call |= {"lane": ask.lane, "cell": ask.cell}
+        call = replace(ask, prompt=prompt, params=params).as_stored()
         brief = Brief(
             definition,
             prompt,
@@ -176,7 +180,7 @@ class Engine:
             ask.model,
             prompt,
             params,
-            apart=apart,
+            apart=call["apart"],
             call=call,
             book=tree.surroundings,
         )
@@ -237,28 +241,12 @@ class Engine:
         choice.is_prepared = True
         self.roster.review([*reached, *swap.values()])
         tools = {tool for names in reached.values() for tool in names}
-        is_guarded = options.sandbox == "on" and not tools.isdisjoint(COMMAND_TOOLS)
-        sandbox = working_bubblewrap() if is_guarded else None
-        workspace = Workspace(self.workspace, self.workspace, self.store.path)
-        asks = options.sandbox == "on" and not sandbox
-        site = Site(
-            workspace,
-            self.journal,
-            uuid4().hex,
-            sandbox,
-            asks,
-            options.approve,
-            self.host.can_ask(),
-        )
         gate = self._gates.setdefault(limits.concurrency, Gate(limits.concurrency))
         self.tape.begin(self.host.cell)
         replay = Replay(self.tape, options.replay, self.host.cell)
         agents = self.roster.as_stored(reached)
-        is_near = self.workspace.anchor == self.store.path.anchor
-        folder = os.path.relpath(self.workspace, self.store.path) if is_near else self.workspace
-        surroundings = {"model": options.models.default(), "workspace": str(folder)}
         return Tree(
-            site,
+            self._site(tools),
             kits,
             choice,
             limits,
@@ -267,8 +255,29 @@ class Engine:
             bridge.running_loop(),
             replay,
             agents,
-            surroundings,
+            self._surroundings(),
         )
+
+    def _site(self, tools: set[str]) -> Site:
+        options = self.options
+        is_guarded = options.sandbox == "on" and not tools.isdisjoint(COMMAND_TOOLS)
+        sandbox = working_bubblewrap() if is_guarded else None
+        workspace = Workspace(self.workspace, self.workspace, self.store.path)
+        asks = options.sandbox == "on" and not sandbox
+        return Site(
+            workspace,
+            self.journal,
+            uuid4().hex,
+            sandbox,
+            asks,
+            options.approve,
+            self.host.can_ask(),
+        )
+
+    def _surroundings(self) -> dict[str, str]:
+        is_near = self.workspace.anchor == self.store.path.anchor
+        folder = os.path.relpath(self.workspace, self.store.path) if is_near else self.workspace
+        return {"model": self.options.models.default(), "workspace": str(folder)}
 
 
 def _copy(tree: Tree, owner: str, trial: int, lane: str) -> Tree:

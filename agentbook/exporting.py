@@ -7,7 +7,7 @@ from typing import Any
 
 from agentbook.core.definitions import INHERIT, AgentDefinition
 from agentbook.core.errors import UsageError
-from agentbook.core.paths import as_typed
+from agentbook.core.paths import as_typed, writing_to
 from agentbook.formats import agent_export
 from agentbook.formats.agent_files import ignored_keys
 from agentbook.library import Member
@@ -24,7 +24,7 @@ def save(roster: Roster, names: Sequence[str], folder: Path, *, overwrite: bool)
     """Every file is checked before any is written."""
     defined = [name for name, member in roster.given.items() if member.scope == "defined"]
     texts: dict[Path, str] = {}
-    try:
+    with writing_to(folder):
         for agent in _portable(roster, names, defined, in_file=True):
             path, text = folder / agent_export.file_name(agent), agent_export.agent_text(agent)
             if path in texts:
@@ -38,8 +38,6 @@ def save(roster: Roster, names: Sequence[str], folder: Path, *, overwrite: bool)
         folder.mkdir(parents=True, exist_ok=True)
         for path, text in texts.items():
             path.write_text(text, encoding="utf-8", errors="replace")
-    except OSError as error:
-        raise UsageError(f"{error.filename} cannot be written: {error.strerror}.") from None
     return list(texts)
 
 

@@ -23,7 +23,7 @@ from agentbook.runtime import loop, recall, recovery
 from agentbook.runtime.job import Job
 from agentbook.runtime.tree import now
 from agentbook.runtime.turns import Legacy, Turn
-from agentbook.views import bundles, exports
+from agentbook.views import bundles, exports, tables
 from agentbook.views.panels import Panel
 from agentbook.views.scenes import Scene
 
@@ -171,7 +171,7 @@ class Run:
 
     def to_pandas(self) -> Any:
         """A DataFrame with a row for each task, by its number in the graph."""
-        return exports.data_frame(exports.TASK_COLUMNS, exports.task_rows(self._panel()), first=1)
+        return tables.data_frame(tables.TASK_COLUMNS, tables.task_rows(self._panel()), first=1)
 
     def __await__(self) -> Generator[Any, None, Self]:
         yield from waiting.until_ended([self]).__await__()

@@ -153,8 +153,7 @@ class Sessions:
         own = [run for run in session.runs if run.session is session]
         waiting.cancel(own)
         self.engine.journal.change(partial(writing.delete, session=session._id))
-        taped = (one for run in own for one in run._events if isinstance(one, events.Taped))
-        self.engine.tape.forget(event.take for event in taped)
+        self.engine.tape.forget(events.takes_in(one for run in own for one in run._events))
         self._unlist(session)
         self.by_id.pop(session._id, None)
         self.entries.pop(session._id, None)

@@ -78,8 +78,7 @@ class Toolbox:
     def _copy(self, agent: AgentDefinition, name: str) -> Variable:
         values = agent.vars if isinstance(agent.vars, dict) else self._host.variables()
         if name not in values:
-            public = (known for known in values if not known.startswith("_"))
-            raise UsageError(unknown("variable", name, public, "Define it first."))
+            raise UsageError(unknown("variable", name, values, "Define it first."))
         if (key := (name, id(values[name]))) not in self._copies:
             self._copies[key] = snapshot(name, values[name], self._limits.memory_mb)
             if hasattr(type(values[name]), "columns") and not find_spec("pyarrow"):

@@ -16,7 +16,7 @@ _SUFFIXES = "md|txt|rst|pdf|docx?|html?|[ct]sv|json|ya?ml|toml|ipynb|pyi?|tsx?|j
 _URL = re.compile(r"https?://(?:[^\s<>\"'`()\[\]]|\([^\s()]*\))+(?<![.,;:!?*])")
 _PATH = r"(?<![\w./-])(?:[\w.-]+/)*[\w-][\w.-]*"
 _PLACE = (
-    r"`?(?:(?::|#L|,? \(?lines? )(?P<line>\d+)(?:[-–]L?(?P<last>\d+))?)?"
+    r"`?(?:(?::|#L|,? \(?lines? )(?P<line>\d+)(?:[-–]L?\d+)?)?"
     r"(?:,? \(?(?:pp?\.|page) ?(?P<page>\d+))?"
 )
 _LINE_OF = r"(?:\b[Ll]ine (?P<line_of>\d+) (?:of|in) `?)?"

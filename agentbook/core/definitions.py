@@ -12,6 +12,7 @@ from agentbook.core.errors import UsageError
 from agentbook.core.grants import DEFAULT_TOOLS, split_tools
 from agentbook.core.schemas import Schema
 
+Effort = Literal["low", "medium", "high", "xhigh", "max"]
 INHERIT = "inherit"
 DEFAULT_AGENT = "general-purpose"
 MAIN_AGENT = "main-agent"
@@ -33,7 +34,7 @@ class AgentDefinition(Checked):
     disallowed_tools: list[str] = Field(default_factory=list)
     """Withheld from this agent and from every agent below it."""
     model: str = INHERIT
-    effort: Literal["low", "medium", "high", "xhigh", "max"] | None = None
+    effort: Effort | None = None
     max_turns: PositiveInt | None = None
     timeout: PositiveFloat | None = None
     """Seconds from its start, its subagents' time included."""

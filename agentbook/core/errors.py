@@ -34,7 +34,7 @@ def closest(name: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
 
 def unknown(kind: str, name: str, known: Iterable[str], mend: str = "") -> str:
     """Say that `name` is no `kind`, with the likeliest right name, or else the choices."""
-    names = sorted(known)
+    names = sorted(name for name in known if not name.startswith("_"))
     if guess := closest(name, names):
         return f"Unknown {kind} {name!r}. Did you mean {guess!r}?"
     listed = ", ".join(names[:MOST_NAMES_LISTED]) + (", …" if names[MOST_NAMES_LISTED:] else "")

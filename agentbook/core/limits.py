@@ -34,3 +34,8 @@ class Limits(Checked):
             f"The limit {name}={value:g} was reached. Raise it with "
             f"`%agentbook --{name.replace('_', '-')} {higher:g}` or `Limits({name}={higher:g})`."
         )
+
+    @staticmethod
+    def is_about(name: str, message: str) -> bool:
+        """Whether `reached` gave this message for that limit. A stored run has only its words."""
+        return message.startswith(f"The limit {name}=")

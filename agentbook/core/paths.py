@@ -1,10 +1,13 @@
 """Paths, as users type them."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from agentbook.core.errors import UsageError, shorten
 
+STORE_NAME = ".agentbook"
 LONGEST_NAME = 255
 """In bytes, on common file systems."""
 
@@ -17,6 +20,15 @@ def path_from(given: str | Path) -> Path:
     ):
         raise UsageError(f"No file can have the name {shorten(repr(str(given)), 60)}. Check it.")
     return path
+
+
+@contextmanager
+def writing_to(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        problem = f"{error.filename or path} cannot be written: {error.strerror}."
+        raise UsageError(f"{problem} Choose another place.") from None
 
 
 def as_typed(path: Path) -> str:

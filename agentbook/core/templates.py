@@ -40,9 +40,8 @@ def look_up(reference: str, values: Mapping[str, Any]) -> str:
     """The text for a reference such as `run.output.title`."""
     name, _, rest = reference.partition(".")
     if name not in values:
-        public = (known for known in values if not known.startswith("_"))
         mend = "Define it first, or keep the braces as typed with --raw."
-        raise UsageError(f"{{{{{reference}}}}}: {unknown('name', name, public, mend)}")
+        raise UsageError(f"{{{{{reference}}}}}: {unknown('name', name, values, mend)}")
     value = values[name]
     while rest:
         is_key = isinstance(value, Mapping) and rest in value
@@ -53,8 +52,7 @@ def look_up(reference: str, values: Mapping[str, Any]) -> str:
             value = getattr(value, attribute)
         else:
             names = map(str, value if isinstance(value, Mapping) else dir(value))
-            public = (known for known in names if not known.startswith("_"))
-            raise UsageError(f"{{{{{reference}}}}}: {unknown('attribute', attribute, public)}")
+            raise UsageError(f"{{{{{reference}}}}}: {unknown('attribute', attribute, names)}")
     text = None if _has_too_many_items(value) else as_text(value)
     if text is None or len(text) > LONGEST_VALUE:
         raise UsageError(

@@ -2,13 +2,13 @@
 
 from agentbook import exporting
 from agentbook.book import Book
-from agentbook.core.definitions import AgentDefinition
+from agentbook.core.definitions import INHERIT, AgentDefinition
 from agentbook.core.errors import UsageError, shorten
 from agentbook.core.paths import as_typed, path_from
 from agentbook.formats.agent_files import parse_agent_text
 from agentbook.formats.agent_folders import AGENTS
 from agentbook.magics import flags
-from agentbook.magics.commands import value_of
+from agentbook.magics.names import value_of
 from agentbook.magics.notebook import Notebook
 from agentbook.magics.options import parse, parse_whole
 from agentbook.runtime.kits import grants_of
@@ -36,7 +36,7 @@ def define(book: Book, notebook: Notebook, line: str, body: str) -> None:
             )
     verb = "Redefined" if fields["name"] in book._engine.roster.given else "Defined"
     agent = book.define(AgentDefinition(**fields))
-    model = "" if agent.model == "inherit" else f", on {agent.model}"
+    model = "" if agent.model == INHERIT else f", on {agent.model}"
     notebook.show(bundles.of_remark(f"{verb} {agent.name}, with {_tools(agent)}{model}."))
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from typing import get_args
 
 from IPython.core.completer import (
     CompletionContext,
@@ -13,6 +14,7 @@ from IPython.core.completer import (
 from agentbook import archive, scorers
 from agentbook.book import Book
 from agentbook.comparison import Comparison
+from agentbook.core.definitions import Effort
 from agentbook.core.errors import UsageError
 from agentbook.core.grants import BUILT_IN_TOOLS
 from agentbook.magics import agents, flags
@@ -121,7 +123,7 @@ def _values(book: Book, kind: str, before: str) -> Iterable[str]:
         "TOOLS": tool_names(book._engine.host),
         "SESSION": book.sessions,
         "MODEL": [*ALIASES, *book._engine.options.models.aliases, OFFLINE],
-        "LEVEL": ["low", "medium", "high", "xhigh", "max"],
+        "LEVEL": get_args(Effort),
         "SCHEMA": ["findings"],
         "AGENT=OTHER": book.agents,
         "SCORES": [*scorers.__all__, *tool_names(book._engine.host)[len(BUILT_IN_TOOLS) :]],

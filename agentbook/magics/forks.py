@@ -8,9 +8,9 @@ from agentbook.book import Book
 from agentbook.comparison import Comparison
 from agentbook.core.errors import AgentbookError, UsageError, shorten, unknown
 from agentbook.magics import flags
-from agentbook.magics.commands import value_of
 from agentbook.magics.entries import parse_entries
 from agentbook.magics.launches import Launch
+from agentbook.magics.names import value_of
 from agentbook.magics.notebook import Notebook
 from agentbook.magics.options import Option, Parsed, parse_whole
 from agentbook.session import Session
@@ -89,7 +89,7 @@ def _scorers(text: str, variables: Mapping[str, Any]) -> list[Any]:
     except AgentbookError:
         raise
     except NameError as error:
-        known = (name for name, value in names.items() if callable(value) and name[0] != "_")
+        known = (name for name, value in names.items() if callable(value))
         raise UsageError(unknown("score", error.name or text, known, "Define it first.")) from None
     except Exception as error:
         raise UsageError(f"--score {shorten(text, 60)} cannot be read: {error}. Mend it.") from None

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from agentbook.book import Book
 from agentbook.comparison import Comparison
 from agentbook.core.errors import UsageError
-from agentbook.magics import commands, flags
+from agentbook.magics import flags
+from agentbook.magics.names import find_subject
 from agentbook.magics.notebook import Notebook
 from agentbook.magics.options import parse_whole
 from agentbook.run import Run
@@ -25,7 +26,7 @@ def lab(book: Book, notebook: Notebook, line: str, last: Run | Comparison | None
         return chosen.solved()
     if parsed.options.get("hint"):
         return chosen.hinted()
-    named = [commands.find_subject(book, one, notebook.variables()) for one in names]
+    named = [find_subject(book, one, notebook.variables()) for one in names]
     runs = _runs_for(chosen, named or _in_order(book, last))
     for run in runs:
         _check_is_current(book, run)

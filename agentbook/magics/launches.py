@@ -12,8 +12,8 @@ from agentbook.core.actions import Task
 from agentbook.core.errors import UsageError
 from agentbook.engine import Ask
 from agentbook.magics import flags
-from agentbook.magics.commands import value_of
 from agentbook.magics.entries import FORM, parse_entries
+from agentbook.magics.names import value_of
 from agentbook.magics.notebook import Notebook
 from agentbook.magics.options import Parsed, parse
 from agentbook.run import Run

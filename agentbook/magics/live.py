@@ -75,12 +75,9 @@ class WidgetOutput(Output):
         self.subject = subject
         self._widget = LiveExplorer(self._listen if stoppable else None)
         self._widget.show(scene := subject._scene())
-        view = {"model_id": self._widget.model_id, "version_major": 2, "version_minor": 0}
-        plain = printable(f"{', '.join(panel.title for panel in scene.in_front)}: running…")
+        plain = f"{', '.join(panel.title for panel in scene.in_front)}: running…"
         self._handle = DisplayHandle()
-        self._handle.display(
-            {"application/vnd.jupyter.widget-view+json": view, "text/plain": plain}, raw=True
-        )
+        self._handle.display(bundles.of_widget(self._widget.model_id, plain), raw=True)
         super().__init__(subject)
 
     def _draw(self, scene: Scene) -> None:

@@ -11,11 +11,13 @@ from agentbook.book import Book
 from agentbook.comparison import Comparison
 from agentbook.core.errors import AgentbookError, UsageError, shorten
 from agentbook.core.registry import UnknownNameError
-from agentbook.magics import agents, commands, forks, launches, sessions, tasks
+from agentbook.magics import agents, forks, launches, sessions, tasks
 from agentbook.magics.awaiting import caught_interrupts
 from agentbook.magics.live import Output, PlainOutput
+from agentbook.magics.names import find_subject
 from agentbook.magics.notebook import Notebook
 from agentbook.magics.options import parse_whole
+from agentbook.magics.settings import configure
 from agentbook.run import Run
 from agentbook.session import Session
 from agentbook.views import bundles
@@ -52,7 +54,7 @@ class Runner:
 
     @_errors_on_one_line()
     def agentbook(self, line: str) -> Book:
-        commands.configure(self.book, line, self.notebook.variables())
+        configure(self.book, line, self.notebook.variables())
         return self.book
 
     @_errors_on_one_line()
@@ -81,7 +83,7 @@ class Runner:
         if (path := line.strip().strip("\"'")).lower().endswith(".jsonl"):
             subject = self.book.import_transcript(path)
         elif names := parse_whole(line, [], 1, "%dag [RUN, SESSION or PATH.jsonl]").words:
-            subject = commands.find_subject(self.book, names[0], self.notebook.variables())
+            subject = find_subject(self.book, names[0], self.notebook.variables())
         if subject is None:
             raise UsageError("Nothing has run yet. Start with `%spawn AGENT PROMPT`.")
         if self.notebook.can_redraw and not all(run._ended.is_set() for run in subject._parts):

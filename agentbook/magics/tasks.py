@@ -7,8 +7,8 @@ from agentbook import waiting
 from agentbook.book import Book
 from agentbook.changes import Changes
 from agentbook.core.errors import UsageError, shorten, unknown
-from agentbook.magics.commands import find_subject
 from agentbook.magics.launches import Launch
+from agentbook.magics.names import find_subject
 from agentbook.magics.notebook import Notebook
 from agentbook.magics.options import parse_whole
 from agentbook.run import Run

@@ -135,6 +135,9 @@ class Agent(Job):
         self.history = self.history.add("user", blocks)
         self.emit(events.Told(self.key, self.now(), self.history))
 
+    def remember(self, memory: Memory) -> None:
+        self.brief, self.history = replace(self.brief, memory=memory), memory.history
+
     def count_turn(self) -> None:
         own = self.brief.definition.max_turns
         if self.turns >= (own or self.tree.limits.max_turns):

@@ -11,7 +11,7 @@ from agentbook.core.messages import reminder
 from agentbook.runtime.bridge import in_thread
 from agentbook.runtime.replay import cue_for
 from agentbook.tools.workspace import Workspace
-from agentbook.workspaces.worktree import Claim, Worktree, in_use
+from agentbook.workspaces.worktree import Worktree, in_use
 
 if TYPE_CHECKING:
     from agentbook.runtime.agent import Agent
@@ -102,13 +102,11 @@ class Place:
 
     def _make(self, earlier: Worktree | None) -> Worktree:
         brief, site = self._agent.brief, self._agent.tree.site
-        claim = Claim(site.owner, brief.definition.name, shorten(brief.description, 200))
+        claim = site.claim(brief.definition.name, brief.description)
         if earlier:
             worktree = earlier if earlier.claim.owner == site.owner else earlier.duplicate(claim)
         else:
-            site.store.make()
-            home, branch = site.store.worktrees, f"agentbook/{self._agent.id}"
-            worktree = Worktree.create(home, site.workspace.root, self.worktree, branch, claim)
+            worktree = site.new_worktree(self._agent.id, claim, self.worktree)
         in_use[worktree.folder] += 1
         return worktree
 

@@ -68,7 +68,7 @@ def last_round(task: TaskRecord) -> list[events.Event]:
 
 def finished_calls(task: TaskRecord) -> dict[int, Served]:
     """By index, the known results of the tools that its last response called."""
-    takes = (event.take for event in last_round(task) if isinstance(event, events.Taped))
+    takes = events.takes_in(last_round(task))
     return {take.point: Served.of_take(take.value) for take in takes if isinstance(take.point, int)}
 
 

@@ -65,7 +65,7 @@ def restore(agent: "Agent") -> TaskRecord | None:
     if past is None or recall.history_of(past) is None:
         return None
     memory = recall.own_memory(past, agent.brief.memory, agent.tree.site.store.worktrees)
-    agent.brief, agent.history = replace(agent.brief, memory=memory), memory.history
+    agent.remember(memory)
     agent.turns = len(past.responses)
     for response in past.responses:
         agent.take_as_said(response.content, scripted=False)
@@ -100,7 +100,7 @@ def _revive(child: "Agent", past: TaskRecord) -> None:
         child.start()
         return
     memory = recall.memory_of(past, child.brief.memory, child.tree.site.store.worktrees)
-    child.brief, child.history = replace(child.brief, memory=memory), memory.history
+    child.remember(memory)
     child.outcome, child.place.remark = recall.outcome_of(past), remark_on(past.changed)
     child.ended.set()
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from agentbook.core.definitions import AgentDefinition
+from agentbook.core.errors import shorten
 from agentbook.core.events import Event
 from agentbook.core.limits import Limits
 from agentbook.core.protocols import Meter, Model
@@ -19,6 +20,7 @@ from agentbook.runtime.tape import Cell, Tape
 from agentbook.store.folder import StoreFolder
 from agentbook.store.journal import Journal
 from agentbook.tools.workspace import Workspace
+from agentbook.workspaces.worktree import Claim, Worktree
 
 # The wall clock can jump, and durations must not.
 _EPOCH = time.time() - time.perf_counter()
@@ -64,6 +66,14 @@ class Site:
     @property
     def store(self) -> StoreFolder:
         return self.journal.folder
+
+    def claim(self, agent: str, description: str) -> Claim:
+        return Claim(self.owner, agent, shorten(description, 200))
+
+    def new_worktree(self, id: str, claim: Claim, parent: Worktree | None = None) -> Worktree:
+        self.store.make()
+        branch = f"agentbook/{id}"
+        return Worktree.create(self.store.worktrees, self.workspace.root, parent, branch, claim)
 
 
 @dataclass(frozen=True)

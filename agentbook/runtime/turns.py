@@ -75,7 +75,7 @@ class Turn(Agent):
         top = record.top
         self.tree.batch.spent += record.cost or 0
         memory = recall.memory_of(top, self.brief.memory, self.tree.site.store.worktrees)
-        self.brief, self.history = replace(self.brief, memory=memory), memory.history
+        self.remember(memory)
         self.has_responded = bool(top.responses)
         # Its first and last events, and the note on a limit before the last, are this job's own.
         self.tree.events += log[1 : -2 if top.status == "limited" else -1]

@@ -7,6 +7,7 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from agentbook.core.errors import UsageError, shorten
+from agentbook.core.paths import writing_to
 from agentbook.core.takes import Slot, Take
 from agentbook.store.encoding import Chains, Encoder, take_from
 
@@ -24,10 +25,8 @@ def save_recording(path: Path, takes: Iterable[Take], encode: Encoder) -> None:
             link = link.earlier
     listed, linked = ",\n".join(lines), ",\n".join(links.values())
     head = f'"format":"{FORMAT}","version":{VERSION}'
-    try:
+    with writing_to(path):
         path.write_text(f'{{{head},\n"takes":[\n{listed}],\n"links":{{\n{linked}}}}}\n', "utf-8")
-    except OSError as error:
-        raise UsageError(f"Cannot write {path}: {error.strerror}. Choose another place.") from None
 
 
 def load_recording(path: Path) -> list[Take]:

@@ -6,6 +6,7 @@ from pathlib import Path
 import genanki
 
 from agentbook.core.errors import UsageError
+from agentbook.core.paths import writing_to
 from agentbook.study.bank import NOTICE, Card
 from agentbook.views import blocks
 
@@ -29,7 +30,5 @@ def export(cards: Sequence[Card], path: Path) -> None:
         fields = [blocks.inline(card.front), blocks.inline(card.back)]
         guid = genanki.guid_for("agentbook", card.id)
         deck.add_note(genanki.Note(note_type, fields, tags=[card.topic], guid=guid))
-    try:
+    with writing_to(path):
         genanki.Package(deck).write_to_file(path)
-    except OSError as error:
-        raise UsageError(f"{path} cannot be written: {error.strerror}. Check the path.") from None

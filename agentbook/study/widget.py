@@ -10,6 +10,7 @@ from IPython.display import DisplayHandle
 from agentbook.core.errors import UsageError
 from agentbook.study import pages
 from agentbook.study.sittings import Sitting
+from agentbook.views import bundles
 
 
 class Quiz(anywidget.AnyWidget):
@@ -24,11 +25,8 @@ class Quiz(anywidget.AnyWidget):
         self.on_msg(lambda _, message, __: self._take(message))
 
     def show(self) -> None:
-        view = {"model_id": self.model_id, "version_major": 2, "version_minor": 0}
         plain = "A quiz was open here. Run the cell again, or use `%quiz --text`."
-        self._handle.display(
-            {"application/vnd.jupyter.widget-view+json": view, "text/plain": plain}, raw=True
-        )
+        self._handle.display(bundles.of_widget(self.model_id, plain), raw=True)
 
     def _take(self, message: dict[str, Any]) -> None:
         sitting, number, fault = self._sitting, self.page["number"], ""

@@ -10,12 +10,12 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 from uuid import uuid4
 
+from agentbook.core.paths import STORE_NAME
 from agentbook.core.protocols import ToolError
 
 LARGEST_FILE = 20 * 2**20
 SEARCH_SECONDS = 20.0
 SKIPPED_FOLDERS = ("__pycache__", "node_modules")
-STORE_NAME = ".agentbook"
 MOUNT = PurePosixPath("/sandbox")
 """Where a sandboxed command sees the workspace, so that no path of this machine reaches a model."""
 NEEDS_WORKTREE = (

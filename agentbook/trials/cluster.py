@@ -11,6 +11,7 @@ from agentbook.core import events
 from agentbook.core.definitions import AgentDefinition
 from agentbook.core.errors import UsageError, shorten
 from agentbook.core.grants import DEFAULT_TOOLS, WRITING_TOOLS
+from agentbook.core.paths import STORE_NAME
 from agentbook.engine import Engine
 from agentbook.library import Member
 from agentbook.runtime.bridge import in_thread
@@ -18,9 +19,7 @@ from agentbook.runtime.job import Halt
 from agentbook.runtime.recovery import moved
 from agentbook.runtime.turns import Turn
 from agentbook.toolbox import with_its_functions
-from agentbook.tools.workspace import STORE_NAME
 from agentbook.trials.worker import Order, pack, perform, unpack
-from agentbook.workspaces.worktree import Claim, Worktree
 
 
 class Cluster:
@@ -58,7 +57,7 @@ class Cluster:
             # A worker sees this, and stops the run. It also frees the result.
             future.release()
         log = await in_thread(lambda: list(self._landed(log, patches, turn)))
-        self._engine.tape.add_opened(one.take for one in log if isinstance(one, events.Taped))
+        self._engine.tape.add_opened(events.takes_in(log))
         # The worker's clock may differ from ours.
         return list(moved(log, turn.now() - log[-1].at))
 
@@ -95,10 +94,7 @@ class Cluster:
             task = asked[changed.task]
             if changed.folder in names:
                 continue
-            claim = Claim(site.owner, task.agent or "", shorten(task.description, 200))
-            site.store.make()
-            home, branch = site.store.worktrees, f"agentbook/{task.id}"
-            worktree = Worktree.create(home, site.workspace.root, None, branch, claim)
+            worktree = site.new_worktree(task.id, site.claim(task.agent or "", task.description))
             names[changed.folder] = worktree.folder.name
             if problem := worktree.take(patches[changed.folder]):
                 log.insert(1, events.Noted(log[0].task, log[0].at, "warning", problem))

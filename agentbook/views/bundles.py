@@ -10,6 +10,7 @@ from agentbook.analysis.diagnosis.case import Diagnosis
 from agentbook.core.errors import shorten
 from agentbook.core.records import RunRecord
 from agentbook.core.usage import total_cost
+from agentbook.models.catalog import OFFLINE
 from agentbook.views import blocks, comparing, html, labels, text
 from agentbook.views.allowances import (
     LADDER,
@@ -116,7 +117,7 @@ def of_runs(records: Sequence[RunRecord]) -> Bundle:
         ]
         for index, one in ordered[:MOST_RUNS_LISTED]
     ]
-    if any("offline" in record.models for record in records):
+    if any(OFFLINE in record.models for record in records):
         caption += f" · {labels.OFFLINE_NOTE}"
     caption += f". Showing {len(rows)}." * (len(rows) < len(records))
     return of_table(["run", "status", "objective", "answer", "changed"], rows, caption)
@@ -168,7 +169,7 @@ def of_session(
 
 def of_book(model: str, facts: dict[str, str]) -> Bundle:
     offline = f"{labels.OFFLINE_NOTE}. For Claude, set ANTHROPIC_API_KEY."
-    rows = {"model": offline if model == "offline" else model} | facts
+    rows = {"model": offline if model == OFFLINE else model} | facts
     return of_table([], [[name, shorten(fact, 300)] for name, fact in rows.items() if fact])
 
 
@@ -176,6 +177,11 @@ def of_changes(title: str, diff: str) -> Bundle:
     if len(diff) > LONGEST_DIFF:
         diff = f"{diff[:LONGEST_DIFF]}\n[Cut. All of it is in changes.diff.]"
     return of_markup(joined(blocks.faint(title), blocks.diff(diff)), f"{title}\n{diff}")
+
+
+def of_widget(model_id: str, plain: str) -> dict[str, object]:
+    view = {"model_id": model_id, "version_major": 2, "version_minor": 0}
+    return {"application/vnd.jupyter.widget-view+json": view, "text/plain": printable(plain)}
 
 
 def origin_of(origin: Origin) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Sequence, Sized
 from agentbook.core.errors import shorten
 from agentbook.core.events import Status
 from agentbook.core.records import RunRecord, TaskRecord
+from agentbook.models.catalog import OFFLINE
 
 OFFLINE_NOTE = "offline: rules that quote, not a language model"
 
@@ -46,7 +47,7 @@ def dollars(cost: float | None) -> str:
 def tokens(subject: RunRecord | TaskRecord) -> str:
     """The `offline` model has no tokens, so its counts are marked as estimates."""
     tasks = subject.everyone if isinstance(subject, RunRecord) else [subject]
-    estimated = any(request.model == "offline" for task in tasks for request in task.requests)
+    estimated = any(request.model == OFFLINE for task in tasks for request in task.requests)
     return f"{'≈' if estimated else ''}{size(subject.usage.total_tokens)} tokens"
 
 

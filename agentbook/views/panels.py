@@ -22,6 +22,7 @@ from agentbook.analysis.timing import (
 from agentbook.core.artifacts import Artifact
 from agentbook.core.protocols import Meter
 from agentbook.core.records import RunRecord, TaskRecord
+from agentbook.models.catalog import OFFLINE
 from agentbook.views import labels
 
 if TYPE_CHECKING:
@@ -116,7 +117,7 @@ class Panel:
 
     @property
     def subtitle(self) -> str:
-        models = (labels.OFFLINE_NOTE if name == "offline" else name for name in self.record.models)
+        models = (labels.OFFLINE_NOTE if name == OFFLINE else name for name in self.record.models)
         requests = [request for task in self.record.everyone for request in task.requests]
         replayed = sum(request.replayed for request in requests)
         share = "" if replayed == len(requests) else f"{replayed} of {len(requests)} requests "

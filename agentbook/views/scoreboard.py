@@ -10,6 +10,7 @@ from agentbook.analysis.statistics import Estimate
 from agentbook.core.errors import shorten
 from agentbook.core.records import RunRecord
 from agentbook.core.usage import total_cost
+from agentbook.models.catalog import OFFLINE
 from agentbook.views import labels
 
 MOST_ERRORS = 5
@@ -70,17 +71,12 @@ class Scoreboard:
 
     @property
     def notes(self) -> list[tuple[str, str]]:
-        rows, requests = (
-            self.standings.rows,
-            [
-                request
-                for record in self.trials
-                for task in record.everyone
-                for request in task.requests
-            ],
-        )
-        notes = []
-        if "offline" in (models := {request.model for request in requests}):
+        return [*self._caveats(), *self._errors()]
+
+    def _caveats(self) -> list[tuple[str, str]]:
+        tasks = (task for record in self.trials for task in record.everyone)
+        requests, notes = [request for task in tasks for request in task.requests], []
+        if OFFLINE in (models := {request.model for request in requests}):
             which = "Some of these" if len(models) > 1 else "These"
             notes.append(
                 ("warning", f"{which} ran on offline, so they show mechanics, not quality.")
@@ -91,7 +87,7 @@ class Scoreboard:
             notes.append(
                 ("log", "Replayed requests cost nothing, so compare tokens and not dollars.")
             )
-        if stopped := sum(row.state == "unfinished" for row in rows):
+        if stopped := sum(row.state == "unfinished" for row in self.standings.rows):
             mend = "`%fork --resume` or `.resume()` runs them again."
             notes.append(
                 (
@@ -99,6 +95,10 @@ class Scoreboard:
                     f"{stopped:,} of the runs were stopped, by you or the usd limit. {mend}",
                 )
             )
+        return notes
+
+    def _errors(self) -> list[tuple[str, str]]:
+        rows = self.standings.rows
         errors = Counter(
             f"{name} failed: {error}" for row in rows for name, error in row.errors.items()
         )
@@ -109,7 +109,7 @@ class Scoreboard:
             if record.status == "failed" and len(rows) > len(self.changes)
         )
         shown = errors.most_common(MOST_ERRORS)
-        notes += [("failed", text + f" (×{times})" * (times > 1)) for text, times in shown]
+        notes = [("failed", text + f" (×{times})" * (times > 1)) for text, times in shown]
         return notes + [
             ("log", more) for more in [labels.rest(errors, MOST_ERRORS, "to_pandas()")] if more
         ]

@@ -7,11 +7,12 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from agentbook.core.errors import UsageError
+from agentbook.core.paths import STORE_NAME
 
 LARGEST_COPY_MB = 500
 MOST_FILES = 50_000
 
-PRIVATE = (".git", ".agentbook")
+PRIVATE = (".git", STORE_NAME)
 CACHES = (
     *(".*_cache", ".coverage", ".DS_Store", ".hypothesis", ".ipynb_checkpoints", ".tox", ".venv"),
     *("*.egg-info", "__pycache__", "node_modules"),

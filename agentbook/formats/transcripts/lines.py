@@ -73,7 +73,6 @@ class Line(BaseModel):
     is_meta: bool | None = None
     is_compact_summary: bool | None = None
     is_api_error_message: bool | None = None
-    agent_id: str | None = None
     spawned: Any = Field(None, validation_alias=AliasPath("toolUseResult", "agentId"))
     spawn_status: Any = Field(None, validation_alias=AliasPath("toolUseResult", "status"))
     queued: Any = Field(None, validation_alias=AliasPath("attachment", "prompt"))

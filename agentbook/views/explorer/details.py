@@ -8,14 +8,15 @@ from agentbook.analysis.handoffs import Knowledge, Known
 from agentbook.analysis.sources import SourceReader
 from agentbook.core import events
 from agentbook.core.errors import shorten
+from agentbook.core.grants import SPAWNING_TOOLS, tool_name
 from agentbook.core.messages import Json, calls_in, text_of
 from agentbook.core.records import TaskRecord
+from agentbook.models.catalog import OFFLINE
 from agentbook.views import labels
 from agentbook.views.allowances import Allowance, cut
 from agentbook.views.panels import Panel
 
 MOST_KNOWN = 100
-SPAWNING = ("Task", "Agent", "spawn_agents")
 
 Marked = list[str | list[str]]
 """A text in pieces. One that cites is a pair of its words and its source."""
@@ -86,7 +87,7 @@ def _spent(task: TaskRecord) -> list[tuple[str, str]]:
     if not task.billed:
         return []
     usage, models = task.usage, dict.fromkeys(request.model for request in task.billed)
-    mark = "≈" * ("offline" in models)
+    mark = "≈" * (OFFLINE in models)
     counts = {
         "tokens in": usage.input_tokens,
         "tokens out": usage.output_tokens,
@@ -111,8 +112,10 @@ def _activity(task: TaskRecord, allowance: Allowance) -> Iterator[Json]:
                 if responses in stages:
                     yield {"stage": responses}
                 responses += 1
-                unanswered = [call for call in calls if call["name"] not in SPAWNING]
-            case events.Called() if event.name not in SPAWNING:
+                unanswered = [
+                    call for call in calls if tool_name(call["name"]) not in SPAWNING_TOOLS
+                ]
+            case events.Called() if event.name not in SPAWNING_TOOLS:
                 result = {"result": cut(event.result, allowance.result), "failed": event.is_error}
                 took = {"took": labels.duration(event.at - event.started)}
                 yield _call(event.name, event.input, allowance) | result | took

@@ -1,20 +1,16 @@
-"""The magics that set a book up and find what to show: %agentbook and %dag."""
+"""%agentbook: changing the options of the notebook's book."""
 
-import json
 from collections.abc import Mapping
 from functools import wraps
 from typing import Any, TypeVar
 
 from agentbook.book import Book
-from agentbook.comparison import Comparison
 from agentbook.core.checked import Checked
-from agentbook.core.errors import UsageError, unknown
 from agentbook.core.paths import path_from
 from agentbook.magics import flags
+from agentbook.magics.names import value_of
 from agentbook.magics.options import parse_whole
 from agentbook.models.local.files import template_in
-from agentbook.run import Run
-from agentbook.session import Session
 from agentbook.store.recordings import load_recording
 
 Settings = TypeVar("Settings", bound=Checked)
@@ -53,36 +49,3 @@ def configure(book: Book, line: str, variables: Mapping[str, Any]) -> None:
 
 def _updated(old: Settings, given: Mapping[str, Any]) -> Settings:
     return type(old)(**{name: given.get(name, value) for name, value in old})
-
-
-def find_subject(book: Book, name: str, variables: Mapping[str, Any]) -> Run | Session | Comparison:
-    ours = {
-        key: value
-        for key, value in variables.items()
-        if isinstance(value, Run | Session | Comparison)
-    }
-    if name in ours:
-        return ours[name]
-    if name in book.sessions:
-        return book.sessions[name]
-    names = [*book.sessions, *(key for key in ours if not key.startswith("_"))]
-    raise UsageError(
-        unknown("run or session", name, names, "Open a stored one with `%sessions open NAME`.")
-    )
-
-
-def value_of(flag: str, text: str, variables: Mapping[str, Any]) -> Any:
-    """An option's value: JSON, or else the variable that it names."""
-    if text.startswith(("{", "[")):
-        try:
-            return json.loads(text)
-        except ValueError as error:
-            raise UsageError(
-                f"{flag} is not valid JSON ({error}). Mend it, or name a variable."
-            ) from None
-    if text not in variables:
-        public = [name for name in variables if not name.startswith("_")] + ["findings"] * (
-            "schema" in flag
-        )
-        raise UsageError(f"{flag}: {unknown('variable', text, public, 'Define it first.')}")
-    return variables[text]

@@ -1,0 +1,112 @@
+"""Sending one request until it is answered: the gate, spending and retries."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING
+
+from agentbook.core import events
+from agentbook.core.messages import Json, calls_in, text_of
+from agentbook.core.protocols import Meter, ModelError, Reply, Request, StaleThinkingError
+from agentbook.models.catalog import LOCAL, OFFLINE
+from agentbook.runtime.gate import wait_after
+from agentbook.runtime.head_start import HeadStart
+from agentbook.runtime.job import Halt
+
+if TYPE_CHECKING:
+    from agentbook.runtime.agent import Agent
+
+MAX_TOKENS = 32_000
+RAISED_MAX_TOKENS = 64_000
+
+
+async def whole_reply(agent: "Agent") -> Reply:
+    reply = await _with_retries(agent, MAX_TOKENS)
+    if reply.stop_reason == "max_tokens" and (
+        calls_in(reply.content) or not text_of(reply.content)
+    ):
+        agent.emit(
+            events.Retrying(agent.key, agent.now(), "The response was cut at max_tokens.", 0)
+        )
+        return await _with_retries(agent, RAISED_MAX_TOKENS)
+    return reply
+
+
+async def _with_retries(agent: "Agent", max_tokens: int) -> Reply:
+    retries, may_strip = 0, True
+    while True:
+        try:
+            return await _try_once(agent, max_tokens)
+        except ModelError as error:
+            if isinstance(error, StaleThinkingError) and may_strip:
+                agent.history, may_strip = agent.history.without_thinking(), False
+                continue
+            if retries >= min(error.retries, agent.tree.limits.retries):
+                tries = f" Tried {retries + 1} times." if retries else ""
+                raise Halt("failed", f"{error}{tries}") from None
+            wait = wait_after(error, retries)
+            agent.emit(events.Retrying(agent.key, agent.now(), str(error), wait))
+        retries += 1
+        await asyncio.sleep(wait)
+
+
+@asynccontextmanager
+async def _cache_warmed(agent: "Agent") -> AsyncIterator[Callable[[], None]]:
+    """Of runs that start alike, one goes first. Its prefix is cached once its response begins."""
+    start = (
+        agent.model.name,
+        agent.prefix,
+        agent.brief.definition.effort,
+        agent.brief.memory.history.id,
+    )
+    own = asyncio.Event()
+    try:
+        if agent.parent is None and agent.model.is_live:
+            first = agent.tree.batch.warming.setdefault(start, own)
+            if first is not own:
+                await first.wait()
+        yield own.set
+    finally:
+        own.set()
+
+
+async def _try_once(agent: "Agent", max_tokens: int) -> Reply:
+    head_start, reply = HeadStart(agent), None
+    try:
+        reply = await _send(agent, max_tokens, head_start.take)
+    finally:
+        if reply is None or reply.stop_reason != "tool_use":
+            await head_start.withdraw()
+    if reply.stop_reason == "schema_enforcement_failed":
+        raise ModelError("The response did not fit its tool's schema.", retries=2)
+    return reply
+
+
+async def _send(agent: "Agent", max_tokens: int, called: Callable[[Json], None]) -> Reply:
+    tree, definition = agent.tree, agent.brief.definition
+    if agent.parent is None and (wait := tree.gate.shut_for) >= 1:
+        agent.emit(events.Retrying(agent.key, agent.now(), "The book is rate-limited.", wait))
+    # Only the request is inside the gate. A parent that waits for its children is not.
+    passage = tree.gate.passage(agent.model.name, tree.limits.retries)
+    async with _cache_warmed(agent) as began, passage:
+        is_free = agent.model.name == OFFLINE or agent.model.name.startswith(LOCAL)
+        if tree.batch.spent >= tree.limits.usd and not is_free:
+            raise Halt("limited", tree.limits.reached("usd"))
+        agent.leave_queue(definition.timeout)
+        request = Request(
+            agent.system,
+            agent.kit.specs,
+            agent.history.messages(),
+            max_tokens,
+            definition.effort,
+            tree.limits.idle,
+        )
+        meter = tree.in_flight[agent.key] = Meter(agent.now(), began, called)
+        try:
+            return await agent.model.respond(request, meter)
+        finally:
+            tree.batch.spent += meter.cost or 0
+            used = (agent.model.name, meter.usage, meter.cost)
+            agent.last_request = events.Requested(agent.key, agent.now(), meter.started, *used)
+            agent.emit(agent.last_request)
+            del tree.in_flight[agent.key]
