@@ -23,8 +23,7 @@ from agentbook.session import Session
 from agentbook.sessions import Sessions
 from agentbook.store import recordings
 from agentbook.store.encoding import Encoder
-from agentbook.trials.batches import start_map
-from agentbook.trials.cases import listed
+from agentbook.trials.batches import Runs, start_map
 from agentbook.trials.design import Branch, Design
 from agentbook.views import bundles
 
@@ -210,12 +209,12 @@ class Book:
         comparison = self._compare(design, score, cluster)
         return comparison if background else comparison.wait()
 
-    def map(self, agent: str, objectives: Any, *, cluster: Any = None) -> list[Run]:
+    def map(self, agent: str, objectives: Any, *, cluster: Any = None) -> Runs:
         """Run an agent on each objective, in a session of its own and under one `usd` limit.
 
         An objective that is not text is the agent's params. A run that fails is returned too.
         """
-        runs = start_map(self._sessions, agent, listed(objectives, "objectives"), cluster)
+        runs = start_map(self._sessions, agent, objectives, cluster)
         waiting.block(runs)
         for run in runs[:1]:
             run._warn_of_faults()

@@ -103,7 +103,8 @@ class Engine:
         then, found = first.book if isinstance(first, Asked) else {}, []
         if then.get("model", OFFLINE) != OFFLINE == self.options.models.default():
             found.append(
-                f"It ran on {then['model']}, and this book is on offline. Set a key or --model."
+                f"It ran on {then['model']}, and this book is on offline. Set a key, "
+                "--base-url or --model."
             )
         folder = (self.store.path / then.get("workspace", self.workspace)).resolve()
         # A folder that is gone cannot be gone back to, so the book's must be where it has moved.

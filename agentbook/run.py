@@ -9,6 +9,7 @@ from agentbook import waiting
 from agentbook.analysis.citations import Citations, check_citations
 from agentbook.analysis.diagnosis.case import Diagnosis
 from agentbook.analysis.graph import graph_of
+from agentbook.analysis.timing import unqueued_seconds
 from agentbook.changes import Changes, changes_of
 from agentbook.core.artifacts import Artifact
 from agentbook.core.errors import RunError
@@ -108,6 +109,12 @@ class Run:
     def cost(self) -> float | None:
         """The dollars of the whole tree, or None where a model's price is unknown."""
         return self._record.cost
+
+    @property
+    def seconds(self) -> float | None:
+        """How long it took, less all waiting in our own queue. None until it has ended."""
+        top = self._record.top
+        return unqueued_seconds(top) if top.finished else None
 
     @property
     def tasks(self) -> list[TaskRecord]:

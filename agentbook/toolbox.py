@@ -163,6 +163,8 @@ def _function(
             return candidate
     if is_loaded or name in FOREIGN_TOOLS:
         return None
+    if name in variables:
+        raise UsageError(f"{name} is no function, so it cannot be a tool. Give it in --vars.")
     raise UsageError(
         unknown("tool", name, tool_names(host), "Or define a function of that name first.")
     )

@@ -327,3 +327,27 @@ book._sessions.start = start_and_interrupt
     cell = kernel.finish(kernel.start("%%fork --as result\n@lead: SLEEP 60\n@worker: SLEEP 60"))
     assert "2 of the runs were stopped" in cell.text
     assert kernel.value("[runs[0].status for runs in result.runs.values()]") == ["cancelled"] * 2
+
+
+def test_a_map_of_a_column_comes_back_as_a_table_under_its_index(offline):
+    import pandas
+
+    questions = pandas.Series(["Where do ducks nest?", None, "What does fuel cost?"], [*"xyz"])
+    with pytest.raises(UsageError, match="Objective y: It is empty"):
+        offline.map("scout", questions)
+    table = offline.map("scout", questions.dropna()).to_pandas()
+    assert ("ducks" in table.text["x"], "crowns" in table.text["z"]) == (True, True)
+    assert list(offline.map("scout", ["Ducks?"]).to_pandas().status.items()) == [(0, "done")]
+
+
+def test_speed_can_be_the_score(book):
+    branches = {"slow": Branch("SLEEP 0.3", agent="worker"), "quick": Branch("Hi", agent="worker")}
+    table = book.compare(branches, score=lambda run: -run.seconds).to_pandas()
+    assert list(table.score) == list(-table.seconds)
+    assert table.score[0] <= -0.3
+
+
+def test_zeros_of_a_score_that_is_no_share_get_no_interval_of_passes(book):
+    branches = {"none": Branch("Hi", agent="lead"), "two": Branch("FANOUT 2", agent="lead")}
+    result = book.compare(branches, repeats=4, score=lambda run: len(run.tasks))
+    assert "0.49" not in result._repr_mimebundle_()["text/plain"].partition("Spent")[0]

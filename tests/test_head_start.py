@@ -105,10 +105,10 @@ def test_calls_under_an_ending_that_runs_none_are_cancelled(book, server):
 def test_a_run_that_is_stopped_in_mid_response_is_recovered(new_book, server):
     run = new_book().spawn("lead", "FANOUT 40", session="base", background=True)
     until(lambda: [one for one in run.tasks if one.status == "done"])
-    assert "running" in run._repr_mimebundle_()["text/plain"]
+    assert "is delegating" in run._repr_mimebundle_()["image/svg+xml"]
     run.cancel()
-    assert (run.status, run.tasks) == ("cancelled", [])
-    assert run._record.top.wasted
+    assert (run.status, run.tasks[0].text) == ("cancelled", "echo: subtask 0")
+    assert "subtask 0" in run._repr_mimebundle_()["image/svg+xml"]
 
     server.reset()
     recovered = new_book().open("base").recover()

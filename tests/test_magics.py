@@ -311,3 +311,10 @@ def test_completion(kernel, typed, expected):
 def test_help_lists_the_options(kernel, magic):
     page = kernel.ask("execute", f"{magic}?")["payload"][0]["data"]["text/plain"]
     assert "--model MODEL" in json.dumps(page)
+
+
+def test_slips_with_variables_name_the_mend(kernel):
+    kernel.run("topic = 'fuel'")
+    assert "To insert it, write {{topic}}" in kernel.run("%spawn lead Is {topic} dear?").text
+    assert "To insert" not in kernel.run("%spawn lead Is {other} or {{topic}} dear?").text
+    assert "--vars" in kernel.error_line('%%agent one --tools topic --description "One."\nGo.')

@@ -71,12 +71,16 @@ def check_citations(answer: str, records: Sequence[RunRecord]) -> Citations:
         by_name[_name_of(evidence[0])].append(evidence)
     handoffs = [_handoffs(record, reader) for record in records]
     cited = reader.cited_in(answer)
+    # A file that Grep named as one that it could not search is neither.
+    skipped = " ".join(
+        call.result.partition("[Not searched")[2] for task in everyone for call in task.calls
+    )
     backed, invented = [], []
     for source in cited:
         same_name = by_name[_name_of(source)]
         if found := next((evidence for evidence in same_name if source.is_in(evidence[0])), None):
             backed.append(Citation(str(source), found[1], found[2]))
-        else:
+        elif source.is_place or source.document not in skipped:
             senders = (
                 handoff.sender.agent
                 for some in handoffs

@@ -180,8 +180,11 @@ class Standings:
     def _score(self, rows: list[Row], name: str) -> Estimate | None:
         if not (units := list(self._units(rows, lambda row: self.score_of(row, name)).values())):
             return None
+        # One branch's zeros are no fails where the others show that the score is no share.
+        if not all(0 <= one <= 1 for one in self._known[name]):
+            return estimate(units)
         mean, low, high = found = estimate_score(units)
-        if low is None or high is None or not all(0 <= one <= 1 for one in self._known[name]):
+        if low is None or high is None:
             return found
         return Estimate(mean, max(low, 0), min(high, 1))
 

@@ -74,7 +74,7 @@ class TaskRecord:
         if not (self.early and self.parent and self.finished):
             return self.finished or math.inf
         asking = self.parent.responses[self.asked_in : self.asked_in + 1]
-        return max(self.finished, asking[0].at) if asking else math.inf
+        return max(self.finished, asking[0].at if asking else self.parent.finished or math.inf)
 
     @property
     def billed(self) -> list[events.Requested]:
@@ -183,7 +183,7 @@ class Recorder:
                 tasks[event.task] = _new_task(event, tasks.get(event.parent or ""))
                 continue
             tasks[event.task].log.append(event)
-            if isinstance(event, events.Withdrawn | events.Ended):
+            if isinstance(event, events.Withdrawn):
                 self._withdraw(tasks[event.task], event.at)
             if isinstance(event, events.Noted):
                 self._notes.append((tasks[event.task], event))

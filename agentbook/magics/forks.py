@@ -1,6 +1,7 @@
 """%fork makes one branch of a session, and %%fork compares several."""
 
 from collections.abc import Mapping
+from inspect import isfunction
 from typing import Any
 
 from agentbook import scorers
@@ -89,8 +90,9 @@ def _scorers(text: str, variables: Mapping[str, Any]) -> list[Any]:
     except AgentbookError:
         raise
     except NameError as error:
-        known = (name for name, value in names.items() if callable(value))
-        raise UsageError(unknown("score", error.name or text, known, "Define it first.")) from None
+        known = (name for name, value in names.items() if isfunction(value) and name != "open")
+        mend = "Or define it first, as in `def fast(run): return -run.seconds`."
+        raise UsageError(unknown("score", error.name or text, known, mend)) from None
     except Exception as error:
         raise UsageError(f"--score {shorten(text, 60)} cannot be read: {error}. Mend it.") from None
     return list(found) if isinstance(found, list | tuple) else [found]
@@ -99,5 +101,8 @@ def _scorers(text: str, variables: Mapping[str, Any]) -> list[Any]:
 def _resumed(book: Book, names: list[str], variables: Mapping[str, Any]) -> Comparison:
     found = [value_of("--resume", names[0], variables)] if names else book.comparisons[-1:]
     if not (found and isinstance(found[0], Comparison)):
-        raise UsageError("There is no such comparison. Name the variable that %%fork --as bound.")
+        raise UsageError(
+            "There is no such comparison in this kernel. After a restart, set "
+            "`%agentbook --replay on` and run its cell again: finished runs then cost nothing."
+        )
     return found[0].resume(background=True)

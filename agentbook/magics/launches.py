@@ -51,7 +51,7 @@ def _turn(
     book: Book, notebook: Notebook, parsed: Parsed, body: str | None, variables: Mapping[str, Any]
 ) -> Run:
     options, agent = parsed.options, book.agents[parsed.words[0]].name
-    prompt = _expand("\n".join(filter(None, [parsed.rest, body])), options, variables)
+    prompt = _expand(typed := "\n".join(filter(None, [parsed.rest, body])), options, variables)
     session, at = options.get("session"), options.get("at")
     if at is None and session and session in book.sessions:
         at = notebook.turns_to_keep(book.sessions[session])
@@ -70,6 +70,9 @@ def _turn(
     names = "|".join(option.name for option in flags.SPAWN)
     if late := re.search(rf"\s(--(?:{names}))(?:[ =]\S+)?$", parsed.rest):
         notebook.warn(f"{late[1]} was taken as part of the prompt. Put options before the prompt.")
+    braced = re.findall(r"(?<!\{)\{(\w+)\}(?!\})", typed)
+    if "raw" not in options and (meant := [name for name in braced if name in variables]):
+        notebook.warn(f"{{{meant[0]}}} was sent as typed. To insert it, write {{{{{meant[0]}}}}}.")
     return run
 
 

@@ -42,13 +42,18 @@ class HeadStart:
         """Undo all but the cost, so that another try can ask for the same tasks."""
         if not self._children:
             return
-        agent, tree = self._agent, self._agent.tree
+        agent = self._agent
         for child in self._children:
             child.stop("cancelled", "The response that asked for it did not stand.")
             agent.delegation.forget(child)
         for child in self._children:
             await child.ended.wait()
-        keys = {child.key for child in self._children}
-        theirs = (event for event in tree.events[self._events_before :] if event.task in keys)
-        tree.replay.tape.release(events.takes_in(theirs))
+        self.release_takes()
         agent.emit(events.Withdrawn(agent.key, agent.now()))
+
+    def release_takes(self) -> None:
+        """Or a replay would pair these answers with the response that is written instead."""
+        tree, keys = self._agent.tree, {child.key for child in self._children}
+        if keys:
+            theirs = (event for event in tree.events[self._events_before :] if event.task in keys)
+            tree.replay.tape.release(events.takes_in(theirs))

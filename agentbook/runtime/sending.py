@@ -71,12 +71,18 @@ async def _cache_warmed(agent: "Agent") -> AsyncIterator[Callable[[], None]]:
 
 
 async def _try_once(agent: "Agent", max_tokens: int) -> Reply:
-    head_start, reply = HeadStart(agent), None
+    head_start = HeadStart(agent)
     try:
         reply = await _send(agent, max_tokens, head_start.take)
-    finally:
-        if reply is None or reply.stop_reason != "tool_use":
-            await head_start.withdraw()
+    except ModelError:
+        await head_start.withdraw()
+        raise
+    except asyncio.CancelledError:
+        # There is no other try, so the tasks that have finished stay to be read.
+        head_start.release_takes()
+        raise
+    if reply.stop_reason != "tool_use":
+        await head_start.withdraw()
     if reply.stop_reason == "schema_enforcement_failed":
         raise ModelError("The response did not fit its tool's schema.", retries=2)
     return reply

@@ -45,7 +45,8 @@ def function_tool(name: str, function: Callable[..., Any]) -> Tool:
     except (PydanticUserError, NameError, ValueError) as error:
         cause = str(error).split(". ")[0].splitlines()[0]
         raise UsageError(
-            f"{name} cannot be a tool ({cause}). Give its parameters types that JSON can hold."
+            f"{name} cannot be a tool ({cause}). Give its parameters types that JSON can hold. "
+            "A table, and a function that takes one, can go in --vars instead."
         ) from None
 
     def call(given: Json) -> Any:

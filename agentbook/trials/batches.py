@@ -1,7 +1,6 @@
 """Setting up many runs that share one spend limit, here or on a cluster."""
 
 import asyncio
-from collections.abc import Sequence
 from typing import Any
 
 from agentbook.core.errors import UsageError
@@ -9,11 +8,31 @@ from agentbook.engine import Ask, Engine
 from agentbook.run import Run
 from agentbook.runtime.tree import Batch
 from agentbook.sessions import Sessions
+from agentbook.trials.cases import is_blank, listed
 from agentbook.trials.cluster import Cluster
-from agentbook.views import bundles
+from agentbook.views import bundles, tables
 
 
 class Runs(bundles.ShownList[Run]):
+    _index: Any
+
+    def to_pandas(self) -> Any:
+        """A DataFrame with a row for each objective, under its index if it came from pandas."""
+        rows = [
+            [
+                run.status,
+                run.text,
+                run.output,
+                run.seconds,
+                run.usage.total_tokens,
+                run.cost,
+                run.error,
+            ]
+            for run in self
+        ]
+        columns = "status text output seconds tokens cost error".split()
+        return tables.data_frame(columns, rows).set_axis(self._index)
+
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
         return bundles.of_runs([run._record for run in self])
 
@@ -25,20 +44,26 @@ def new_batch(engine: Engine, runs: int, cluster: Any) -> Batch:
     return batch
 
 
-def start_map(sessions: Sessions, agent: str, objectives: Sequence[Any], cluster: Any) -> Runs:
+def start_map(sessions: Sessions, agent: str, given: Any, cluster: Any) -> Runs:
     """All are checked before any starts."""
     definition, runs = sessions.engine.roster.look()[agent], Runs()
+    objectives = listed(given, "objectives")
+    # A list has an `index` too, but that is a method.
+    own = getattr(given, "index", None)
+    runs._index = range(len(objectives)) if own is None or callable(own) else own
     batch = new_batch(sessions.engine, len(objectives), cluster)
     for index, objective in enumerate(objectives):
         prompt, params = (objective, None) if isinstance(objective, str) else ("", objective)
         session = sessions.named(None, definition.name)
         session._tuning = {"apart": True}
         try:
+            if is_blank(objective):
+                raise UsageError("It is empty. Fill it in, or drop that row.")
             runs.append(
                 session._prepare(Ask(agent, prompt, params, batch=batch, lane=f"map/{index}/"))
             )
         except UsageError as error:
-            raise UsageError(f"Objective {index}: {error}") from None
+            raise UsageError(f"Objective {runs._index[index]}: {error}") from None
     for run in runs:
         assert run.session
         sessions.add(run.session)

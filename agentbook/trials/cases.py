@@ -54,7 +54,7 @@ def filled(template: str, case: Any, variables: Mapping[str, Any] | None = None)
         name, _, field = reference.partition(".")
         if name != "case" or case is None:
             return None if variables is None else templates.look_up(reference, variables)
-        if _is_blank(case.get(field, "?") if isinstance(case, Case) else case):
+        if is_blank(case.get(field, "?") if isinstance(case, Case) else case):
             raise UsageError(f"{{{{{reference}}}}} is empty. Fill it in, or drop that row.")
         return templates.look_up(reference, {"case": case})
 
@@ -74,6 +74,6 @@ def filled_for_score(template: str, case: Any) -> str:
     return filled(template, case)
 
 
-def _is_blank(value: Any) -> bool:
+def is_blank(value: Any) -> bool:
     """pandas has three ways to say so, besides None."""
     return value is None or is_missing(value) or (isinstance(value, float) and value != value)

@@ -111,7 +111,7 @@ def of_runs(records: Sequence[RunRecord]) -> Bundle:
         [
             str(index),
             f"{labels.MARKS[one.status]}\u00a0{one.status}",
-            shorten(one.top.description, 60),
+            shorten(one.top.description or one.top.prompt, 60),
             shorten(one.top.error or one.top.text, 100),
             labels.count(len(one.top.changed.files), "file") if one.top.changed else "",
         ]

@@ -47,7 +47,7 @@ class Layout:
     def _flow(self, parent: TaskRecord, width: float, level: int) -> Block:
         stages = {stage[0].asked_in: stage for stage in parent.stages}
         indexes = response_indexes(parent)
-        awaited = {index for child, index in joins(parent).items() if child.finished is None}
+        awaited = {index for child, index in joins(parent).items() if child.known_at == math.inf}
         rows = []
         for index in indexes:
             stage = stages.get(index, [])
@@ -207,6 +207,8 @@ def _pill(parent: TaskRecord, index: int, doing: str, room: float) -> Block:
 
 
 def _doing(parent: TaskRecord, stage: list[TaskRecord], *, is_last: bool, waits: bool) -> str:
+    if stage and stage[0].early and stage[0].asked_in == len(parent.responses):
+        return f"{'was' if parent.finished else 'is'} delegating: {len(stage):,} so far"
     if stage:
         return f"delegates {len(stage):,} at once" if len(stage) > 1 else "delegates 1"
     if is_last and parent.finished:

@@ -110,6 +110,9 @@ class Scoreboard:
         )
         shown = errors.most_common(MOST_ERRORS)
         notes = [("failed", text + f" (×{times})" * (times > 1)) for text, times in shown]
+        if any(row.errors for row in rows):
+            mend = "mend the score, set `%agentbook --replay on`, and run the cell again."
+            notes.append(("log", f"To score these runs again at no cost, {mend}"))
         return notes + [
             ("log", more) for more in [labels.rest(errors, MOST_ERRORS, "to_pandas()")] if more
         ]
