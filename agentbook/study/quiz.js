@@ -27,7 +27,12 @@ function render({ model, el }) {
     press(button);
   });
 
-  const draw = () => (host.innerHTML = model.get("page").html);
+  function draw() {
+    // A button that has the focus would take it along, and the keys would stop working.
+    if (host.matches(":focus-within")) host.focus({ preventScroll: true });
+    host.innerHTML = model.get("page").html;
+  }
+
   model.on("change:page", draw);
   draw();
 }
