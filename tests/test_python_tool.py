@@ -1,7 +1,9 @@
 """The Python tool, on private copies of variables."""
 
 import json
+import os
 import threading
+import time
 
 import numpy
 import pandas
@@ -142,3 +144,24 @@ def test_what_pandas_usually_gives_can_be_handed_back(offline, sales):
     assert (described.loc["top", "port"], described.loc["max", "tonnes"]) == ("Oban", 31337)
     assert (list(row), list(pivot.columns)) == (["Oban", "31337.0"], ["Oban"])
     assert (stamp, figure.format) == ({"at": "2024-03-01T00:00:00"}, "PNG")
+
+
+def test_a_process_that_dies_at_once_is_ended_without_a_warning(book, monkeypatch, caplog):
+    kill, reap = os.killpg, os.waitpid
+
+    def kill_and_let_it_die(group, number):
+        kill(group, number)
+        time.sleep(0.1)
+
+    def reap_late(process, options):
+        if not options & os.WNOHANG:
+            os.waitid(os.P_PID, process, os.WEXITED | os.WNOWAIT)
+            time.sleep(0.2)
+        return reap(process, options)
+
+    # As on a busy machine, the process is dead before asyncio has heard of it.
+    monkeypatch.setattr(os, "killpg", kill_and_let_it_die)
+    monkeypatch.setattr(os, "waitpid", reap_late)
+    book.define(agent("analyst", tools=["Python"]))
+    assert results(book.spawn("analyst", calls([python("6 * 7")]))) == [("42", False)]
+    assert caplog.messages == []

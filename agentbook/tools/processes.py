@@ -96,6 +96,8 @@ async def running(desk: Desk, arguments: list[str], *, talks: bool) -> AsyncIter
                     process.kill()
                 else:
                     os.killpg(process.pid, signal.SIGKILL)
-            # Not communicate(): a process that left the group could hold the pipes open.
-            process._transport.close()  # type: ignore[attr-defined]
+            # Not communicate(): a process that left the group could hold the pipes open. Nor
+            # the transport's close(), which reaps the process behind asyncio's back.
+            for descriptor in (0, 1) if talks else ():
+                process._transport.get_pipe_transport(descriptor).close()  # type: ignore[attr-defined]
             await process.wait()
