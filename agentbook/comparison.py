@@ -17,7 +17,7 @@ from agentbook.trials.batches import new_batch
 from agentbook.trials.cases import filled_for_score
 from agentbook.trials.design import Branch, Design, Place
 from agentbook.trials.judging import Judge
-from agentbook.trials.scoring import TAKEN_NAMES, Scoring, named
+from agentbook.trials.scoring import TAKEN_NAMES, Contains, Scoring, named
 from agentbook.trials.trial import Trial
 from agentbook.views import bundles, exports, tables
 from agentbook.views.panels import Panel
@@ -38,7 +38,7 @@ class Comparison:
         self._scorers = named(score)
         for scorer in self._scorers.values():
             # A slip must show before the trials are paid for.
-            template = getattr(scorer, "_template", "")
+            template = scorer.template if isinstance(scorer, Contains) else ""
             if isinstance(scorer, Judge):
                 design.sessions.engine.options.models.full_name(scorer.model or OFFLINE)
                 template = scorer.rubric

@@ -1,14 +1,14 @@
 """Ready scorers for `compare` and `%%fork --score`. Each gives 0 to 1, and higher is better."""
 
 import re
-import unicodedata
 from collections.abc import Callable
 from typing import Any
 
 from agentbook.core.errors import UsageError, shorten
 from agentbook.run import Run
-from agentbook.trials.cases import filled_for_score, uses_case
+from agentbook.trials.cases import uses_case
 from agentbook.trials.judging import Judge
+from agentbook.trials.scoring import Contains
 
 __all__ = ["citations_kept", "contains", "judge", "matches"]
 
@@ -24,14 +24,7 @@ def citations_kept(run: Run) -> float:
 def contains(text: str) -> Scorer:
     """Whether the answer holds the text, in any letter case. It may use `{{case.answer}}`."""
     _check_text(text)
-
-    def score(run: Run, case: Any) -> float:
-        return _plain(filled_for_score(text, case)) in _plain(run.text)
-
-    # For the comparison, which checks it against every case before anything is spent.
-    vars(score)["_template"] = text
-    score.__name__ = f"contains {shorten(text, 30)}"
-    return score
+    return Contains(text)
 
 
 def matches(pattern: str) -> Scorer:
@@ -64,7 +57,3 @@ def judge(rubric: str, *, model: str | None = None) -> Judge:
 def _check_text(text: object) -> None:
     if not isinstance(text, str):
         raise UsageError(f"{shorten(repr(text), 40)} is not text. Put it in quotes.")
-
-
-def _plain(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())

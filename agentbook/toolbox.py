@@ -57,7 +57,7 @@ class Toolbox:
         return outcome
 
     def _make(self, agent: AgentDefinition, grant: Grant) -> list[Tool]:
-        # Imported here, to keep `%load_ext` quick.
+        # Imported here, so that a cell that only defines an agent does not wait for them.
         from agentbook.tools.bash import bash_tool
         from agentbook.tools.files import file_tools
         from agentbook.tools.python import python_tool

@@ -1,10 +1,13 @@
-"""Every Python example of the docs runs, as one cell, with no key."""
+"""The docs are true: each example runs with no key, and they name all that is public."""
 
+import inspect
 import re
 from pathlib import Path
 
 import pytest
 from kernels import START_OVER
+
+import agentbook
 
 ROOT = Path(__file__).parent.parent
 PAGES = {path: path.read_text("utf-8") for path in [ROOT / "README.md", *ROOT.glob("[dn]*/*.md")]}
@@ -28,3 +31,21 @@ def test_links_lead_somewhere():
             assert target.exists(), f"{page.name} links to {name}"
             headings = re.findall(r"^#+ (.*)", PAGES.get(target, ""), re.MULTILINE)
             assert not anchor or anchor in [one.lower().replace(" ", "-") for one in headings]
+
+
+def public_members(value):
+    if inspect.ismodule(value):
+        return value.__all__
+    own = (one for one in getattr(value, "__mro__", ()) if one.__module__.startswith("agentbook"))
+    names = (name for one in own for name in [*vars(one), *inspect.get_annotations(one)])
+    return [name for name in names if not name.startswith("_") and name != "model_config"]
+
+
+@pytest.mark.parametrize("name", agentbook.__all__)
+def test_nothing_is_public_by_accident(name):
+    """Whatever looks public has to keep working, so it is documented or made private."""
+    code = re.findall(
+        r"^```.*?^```$|`[^`\n]+`", "\n".join(PAGES.values()), re.DOTALL | re.MULTILINE
+    )
+    documented = set(re.findall(r"\w+", " ".join(code)))
+    assert {name, *public_members(getattr(agentbook, name))} - documented == set()

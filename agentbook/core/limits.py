@@ -26,16 +26,17 @@ class Limits(Checked):
     memory_mb: PositiveInt = 4096
     """Megabytes for the process of one agent's Python tool."""
 
-    def reached(self, name: str) -> str:
-        """The message for a limit that was hit, with the way to raise it."""
-        value = getattr(self, name)
-        higher = value * 2 or 1
-        return (
-            f"The limit {name}={value:g} was reached. Raise it with "
-            f"`%agentbook --{name.replace('_', '-')} {higher:g}` or `Limits({name}={higher:g})`."
-        )
 
-    @staticmethod
-    def is_about(name: str, message: str) -> bool:
-        """Whether `reached` gave this message for that limit. A stored run has only its words."""
-        return message.startswith(f"The limit {name}=")
+def limit_reached(limits: Limits, name: str) -> str:
+    """The message for a limit that was hit, with the way to raise it."""
+    value = getattr(limits, name)
+    higher = value * 2 or 1
+    return (
+        f"The limit {name}={value:g} was reached. Raise it with "
+        f"`%agentbook --{name.replace('_', '-')} {higher:g}` or `Limits({name}={higher:g})`."
+    )
+
+
+def is_about_limit(name: str, message: str) -> bool:
+    """Whether `limit_reached` gave this message for that limit. A stored run has only its words."""
+    return message.startswith(f"The limit {name}=")

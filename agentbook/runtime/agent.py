@@ -10,6 +10,7 @@ from typing import Any
 from agentbook.core import events, web
 from agentbook.core.errors import shorten
 from agentbook.core.events import Outcome
+from agentbook.core.limits import limit_reached
 from agentbook.core.messages import Json, calls_in, digest, reminder, text_block, text_of
 from agentbook.core.protocols import ToolError
 from agentbook.core.results import Result
@@ -144,7 +145,7 @@ class Agent(Job):
             reason = (
                 f"The agent's max_turns={own} was reached. Raise `max_turns` in its definition."
             )
-            raise Halt("limited", reason if own else self.tree.limits.reached("max_turns"))
+            raise Halt("limited", reason if own else limit_reached(self.tree.limits, "max_turns"))
         self.turns += 1
 
     def new_child(self, brief: Brief, key: str, id: str, inputs: tuple[str, ...]) -> "Agent":

@@ -9,6 +9,7 @@ from agentbook.core import events
 from agentbook.core.definitions import DEFAULT_AGENT, AgentDefinition
 from agentbook.core.errors import UsageError, shorten, unknown
 from agentbook.core.inputs import parse_input
+from agentbook.core.limits import limit_reached
 from agentbook.core.messages import History, Json, text_block, text_of
 from agentbook.core.protocols import ToolError
 from agentbook.core.records import TaskRecord
@@ -132,9 +133,9 @@ class Delegation:
     def _launch(self, task: TaskInput, brief: Brief, key: str) -> "Agent":
         parent, tree = self._agent, self._agent.tree
         if parent.depth >= tree.limits.depth:
-            raise LimitError(tree.limits.reached("depth"))
+            raise LimitError(limit_reached(tree.limits, "depth"))
         if tree.subagents >= tree.limits.agents:
-            raise LimitError(tree.limits.reached("agents"))
+            raise LimitError(limit_reached(tree.limits, "agents"))
         inputs = tuple(self._children[id].key for id in task.attach if id in self._children)
         child = parent.new_child(brief, key, task.resume or key, inputs)
         child.start()

@@ -10,6 +10,7 @@ from agentbook.core.actions import Task
 from agentbook.core.definitions import INHERIT
 from agentbook.core.errors import UsageError, unknown
 from agentbook.core.events import Outcome
+from agentbook.core.limits import limit_reached
 from agentbook.runtime.agent import Agent
 from agentbook.runtime.briefs import Brief, checked_params
 from agentbook.runtime.job import Halt, Job
@@ -140,7 +141,7 @@ def _check_size(tasks: Mapping[str, Task], tree: Tree) -> None:
         if not isinstance(task, Task):
             raise UsageError(f'@{label} is a {type(task).__name__}. Write Task("agent", "prompt").')
     if len(tasks) > tree.limits.agents:
-        raise UsageError(f"The plan has {len(tasks)} tasks. {tree.limits.reached('agents')}")
+        raise UsageError(f"The plan has {len(tasks)} tasks. {limit_reached(tree.limits, 'agents')}")
 
 
 def _labels_in(prompt: str, tasks: Mapping[str, Task]) -> list[str]:

@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING
 
 from agentbook.core import events
+from agentbook.core.limits import limit_reached
 from agentbook.core.messages import Json, calls_in, text_of
 from agentbook.core.protocols import Meter, ModelError, Reply, Request, StaleThinkingError
 from agentbook.models.catalog import LOCAL, OFFLINE
@@ -97,7 +98,7 @@ async def _send(agent: "Agent", max_tokens: int, called: Callable[[Json], None])
     async with _cache_warmed(agent) as began, passage:
         is_free = agent.model.name == OFFLINE or agent.model.name.startswith(LOCAL)
         if tree.batch.spent >= tree.limits.usd and not is_free:
-            raise Halt("limited", tree.limits.reached("usd"))
+            raise Halt("limited", limit_reached(tree.limits, "usd"))
         agent.leave_queue(definition.timeout)
         request = Request(
             agent.system,

@@ -14,7 +14,7 @@ from pydantic import Base64Bytes, BaseModel, Field
 
 from agentbook.core.artifacts import Artifact, Kind
 from agentbook.core.inputs import ToolInput, describe, parse_input
-from agentbook.core.limits import Limits
+from agentbook.core.limits import Limits, limit_reached
 from agentbook.core.messages import Json
 from agentbook.tools.desk import Desk
 from agentbook.tools.images import image_block
@@ -113,7 +113,7 @@ class _Interpreter:
         images = [await asyncio.to_thread(image_block, one.name, one.data) for one in figures]
         lines = [printed, *(f"Handed back: {artifact.name}" for artifact in artifacts)]
         if reply.failure == "memory":
-            lines.append(self._limits.reached("memory_mb"))
+            lines.append(limit_reached(self._limits, "memory_mb"))
         return Output("\n".join(filter(None, lines)), bool(reply.failure), tuple(images), artifacts)
 
 

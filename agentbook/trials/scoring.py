@@ -5,6 +5,7 @@ import contextvars
 import inspect
 import math
 import threading
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -17,11 +18,26 @@ from agentbook.run import Run
 from agentbook.runtime.tree import Batch
 from agentbook.session import Session
 from agentbook.sessions import Sessions
+from agentbook.trials.cases import filled_for_score
 from agentbook.trials.judging import Judge, marks_in, shuffled
 from agentbook.trials.trial import Trial
 
 Scorer = Callable[[Run, Any], Any] | Judge
 TAKEN_NAMES = "branch case repeat status seconds tokens cost text error".split()
+
+
+class Contains:
+    """It keeps its text, which a comparison checks against every case before anything is spent."""
+
+    def __init__(self, template: str) -> None:
+        self.template, self.__name__ = template, f"contains {shorten(template, 30)}"
+
+    def __call__(self, run: Run, case: Any) -> float:
+        return _plain(filled_for_score(self.template, case)) in _plain(run.text)
+
+
+def _plain(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def named(given: Any) -> dict[str, Scorer]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from agentbook.analysis.standings import Row, State
 from agentbook.analysis.timing import unqueued_seconds
-from agentbook.core.limits import Limits
+from agentbook.core.limits import is_about_limit
 from agentbook.run import Run
 
 
@@ -41,7 +41,7 @@ class Trial:
         if record.status == "failed":
             state = "failed"
         elif record.status == "cancelled" or any(
-            note.kind == "limit" and Limits.is_about("usd", note.text) for _, note in record.notes
+            note.kind == "limit" and is_about_limit("usd", note.text) for _, note in record.notes
         ):
             state = "unfinished"
         return state, unqueued_seconds(record.top), record.usage.total_tokens, record.cost
