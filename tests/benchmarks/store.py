@@ -14,6 +14,7 @@ from agentbook import Book, Limits, StepText
 from agentbook.magics.sessions import listing
 
 FORKS = 200
+PAIRS = 41
 
 
 def talk(context):
@@ -75,9 +76,11 @@ def overhead(server):
         return time.process_time() - started
 
     # Each in a new store, where no message is there already.
-    pairs = [(seconds(None), seconds(f"store-{number}")) for number in range(15)]
-    without, stored = map(median, zip(*pairs, strict=True))
-    print(f"FANOUT 100: {without:.2f} s of CPU, and {stored / without - 1:.0%} more with the store")
+    pairs = [(seconds(None), seconds(f"store-{number}")) for number in range(PAIRS)]
+    cpu = median(without for without, _ in pairs)
+    # Pair by pair, since a virtual core's speed drifts by more than the store costs.
+    more = median(stored / without - 1 for without, stored in pairs)
+    print(f"FANOUT 100: {cpu:.2f} s of CPU, and {more:.0%} more with the store")
 
 
 def main():
