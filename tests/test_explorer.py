@@ -4,7 +4,7 @@ import pytest
 from harness import agent, asks, calls, says, task
 from playwright.sync_api import expect
 
-from agentbook import Task
+from agentbook import Limits, Task
 
 HOSTILE = (
     "<script>window.ran = 1</script></svg></pre><img src=x onerror='window.ran = 1'> $a$ \ud800 "
@@ -104,6 +104,13 @@ def test_no_label_is_clipped_or_meets_another_at_700_pixels(explore, book):
     tab = explore(book.spawn("lead", calls(asked[:3] * 2, asked, [task("FANOUT 15")])))
     assert tab.locator("svg").evaluate(OVERLAPS) == []
     assert tab.evaluate("document.documentElement.scrollWidth") <= 700
+
+
+def test_no_arrow_shows_through_the_label_of_a_stage(explore, new_book):
+    tab = explore(new_book(limits=Limits(concurrency=1)).spawn("lead", "FANOUT 4"))
+    label = tab.locator("svg .band-box", has_text="4 together, 1 at a time")
+    text, backing = (label.locator(part).bounding_box() for part in ("text", "rect"))
+    assert text["x"] + text["width"] <= backing["x"] + backing["width"]
 
 
 def test_the_timeline_shows_what_overlapped(explore, book):

@@ -173,6 +173,11 @@ def tile_grid(count: int, width: float) -> tuple[int, int, int]:
     return pitch, columns, min(math.ceil(count / columns), MOST_TILE_ROWS)
 
 
+def band_label_end(label: str) -> float:
+    """From the band's left edge. The label is bold, and so wider than its 11 pixels suggest."""
+    return text_width(label, 13) + 28
+
+
 def _levels_that_fit(top: TaskRecord) -> int:
     levels, cards, tasks = 0, 0, top.children
     while tasks and (cards := cards + len(tasks)) <= MOST_CARDS:
@@ -221,7 +226,7 @@ def _width_of(line: list[Block]) -> float:
 
 
 def _banded(lines: list[list[Block]], key: str, label: str) -> Block:
-    label_end = text_width(label, 11) + 40
+    label_end = band_label_end(label) + 4
     width = max(label_end, *(_width_of(line) + 2 * PADDING for line in lines))
     y = float(PADDING + BAND_LABEL)
     for line in lines:
@@ -233,7 +238,7 @@ def _banded(lines: list[list[Block]], key: str, label: str) -> Block:
     band = Box("band", key, width, y - GAP + PADDING, label)
     blocks = [block for line in lines for block in line]
     first = next(iter(blocks[0].ports.values()))
-    first.entry = min(label_end - first.x, first.width - 24)
+    first.entry = min(label_end - first.x, first.width - 10)
     # Edges to a later line would have to cross the first, so they end at the band.
     ports = {key: band if lines[1:] else box for one in blocks for key, box in one.ports.items()}
     return _gathered(band.width, band.height, [_alone(band, []), *blocks], ports)

@@ -12,7 +12,7 @@ from agentbook.core.records import TaskRecord
 from agentbook.views import labels, theme
 from agentbook.views.escaping import Markup, element, joined
 from agentbook.views.geometry import Block, Box, Link
-from agentbook.views.layout import GROUP_LABEL, PADDING, Layout, tile_grid
+from agentbook.views.layout import GROUP_LABEL, PADDING, Layout, band_label_end, tile_grid
 from agentbook.views.measure import fit, text_width, wrap
 from agentbook.views.panels import Panel
 
@@ -132,7 +132,7 @@ def _text(text: str, x: float, y: float, style: str = "plain") -> Markup:
 
 def _band_label(box: Box) -> Markup:
     return joined(
-        element("rect", class_="band", x=8, y=5, width=text_width(box.label, 11) + 22, height=15),
+        element("rect", class_="band", x=8, y=5, width=band_label_end(box.label) - 8, height=15),
         element("path", class_="accent", d="M12 8h2v10h-2zM16.5 8h2v10h-2z"),
         _text(box.label, 24, 17, "accent strong"),
     )
