@@ -64,6 +64,18 @@ def test_nothing_overlaps_or_leaves_the_picture(book, prompt):
         assert apart, (one, other)
 
 
+def test_an_arrow_that_avoids_a_long_label_still_ends_on_its_card(new_book):
+    prompt = calls([task("first")], [task("use", attach=["$AGENT"])] * 4)
+    run = new_book(limits=Limits(concurrency=1)).spawn("lead", prompt)
+    picture = ElementTree.fromstring(run._repr_mimebundle_()["image/svg+xml"])
+    links = [one for one in picture if one.get("class", "").startswith("link data")]
+    heads = [head.get("d") for link in links for head in link.findall("*[@class='tint']")]
+    assert len(heads) == 4
+    for head in heads:
+        x, y = map(float, head[1 : head.index("l")].split())
+        assert any(left < x < right and y == top for left, top, right, *_ in boxes(run, "card"))
+
+
 def test_a_folded_fan_out_still_shows_its_failure(book):
     book.define(agent("broken", steps=lambda context: (yield 1 / 0)))
     run = book.plan({f"t{n}": Task("broken" if n == 29 else "worker", "hi") for n in range(30)})

@@ -238,7 +238,8 @@ def _banded(lines: list[list[Block]], key: str, label: str) -> Block:
     band = Box("band", key, width, y - GAP + PADDING, label)
     blocks = [block for line in lines for block in line]
     first = next(iter(blocks[0].ports.values()))
-    first.entry = min(label_end - first.x, first.width - 10)
+    # Short of the card's edge, since a link that carries data comes in two lanes further right.
+    first.entry = min(label_end - first.x, first.width - 24)
     # Edges to a later line would have to cross the first, so they end at the band.
     ports = {key: band if lines[1:] else box for one in blocks for key, box in one.ports.items()}
     return _gathered(band.width, band.height, [_alone(band, []), *blocks], ports)
