@@ -167,6 +167,12 @@ def test_a_lost_source_names_its_handoff(book, server, told, written, detail):
     assert [(one.source, one.detail) for one in check.lost] == [("budget.md:5", detail)]
 
 
+def test_lost_sources_come_in_the_order_asked_whoever_answers_first(book):
+    run = book.spawn("lead", calls([task("SLEEP 0.3 slow.md:1"), task("quick.md:2")]))
+    lost = run.check_citations("Nothing is cited.").lost
+    assert [one.source for one in lost] == ["slow.md:1", "quick.md:2"]
+
+
 def test_sources_from_grep_records_earlier_turns_and_names_with_spaces(book, papers):
     (papers / "Annual Report 2024-01-02.txt").write_text("one\nprofit: 3\nthree\nfour\n")
     book.define(agent("reader"))

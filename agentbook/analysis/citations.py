@@ -126,8 +126,9 @@ def _handoffs(record: RunRecord, reader: SourceReader) -> list[_Handoff]:
 
 
 def _lost(cited: list[Source], handoffs: list[_Handoff], record: RunRecord) -> Iterator[Citation]:
-    answers = (one for one in handoffs if one.receiver and one.receiver is one.sender.parent)
-    reported = [source for one in answers for source in one.sources]
+    answers = {one.sender: one.sources for one in handoffs if one.receiver is one.sender.parent}
+    # In the order asked, which does not depend on who happened to finish first.
+    reported = [source for task in record.tasks for source in answers.get(task, [])]
     for source in dict.fromkeys(reported):
         if any(source.is_in(kept) for kept in cited):
             continue
