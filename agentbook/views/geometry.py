@@ -9,6 +9,7 @@ from agentbook.core.records import TaskRecord
 CLEARANCE = 12
 LANE = 8
 MOST_LANES = 8
+BANDED_OFFSET = 2 * LANE
 LONGEST_OFFSET = 70
 
 Point = tuple[float, float]
@@ -85,7 +86,7 @@ class Router:
             start_x += side * min(LONGEST_OFFSET, start.box.width / 3)
             # The upper left of a band holds its label.
             is_banded = below.boxes[0].kind == "band"
-            end_x += 2 * LANE if is_banded else side * min(LONGEST_OFFSET, end.box.width / 3)
+            end_x += BANDED_OFFSET if is_banded else side * min(LONGEST_OFFSET, end.box.width / 3)
         points = [(start_x, start.box.y + start.box.height), (start_x, above.y + above.height)]
         if between := self._rows[start.row + 1 : end.row]:
             lane = self._lane(start_x, side, between, start, end)

@@ -11,7 +11,7 @@ from statistics import fmean
 from agentbook.analysis.graph import joins, response_indexes, response_key
 from agentbook.core.records import TaskRecord
 from agentbook.views import labels
-from agentbook.views.geometry import Block, Box, Link, Port, Router
+from agentbook.views.geometry import BANDED_OFFSET, LANE, Block, Box, Link, Port, Router
 from agentbook.views.measure import fit, text_width
 from agentbook.views.panels import Panel
 
@@ -238,8 +238,8 @@ def _banded(lines: list[list[Block]], key: str, label: str) -> Block:
     band = Box("band", key, width, y - GAP + PADDING, label)
     blocks = [block for line in lines for block in line]
     first = next(iter(blocks[0].ports.values()))
-    # Short of the card's edge, since a link that carries data comes in two lanes further right.
-    first.entry = min(label_end - first.x, first.width - 24)
+    # Short of the card's edge, since a link that carries data comes in further right.
+    first.entry = min(label_end - first.x, first.width - BANDED_OFFSET - LANE)
     # Edges to a later line would have to cross the first, so they end at the band.
     ports = {key: band if lines[1:] else box for one in blocks for key, box in one.ports.items()}
     return _gathered(band.width, band.height, [_alone(band, []), *blocks], ports)
