@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from agentbook.core import events
 from agentbook.core.grants import DELEGATION_TOOLS
+from agentbook.core.readings import is_paged, lines_in, pages_in
 
 # Without a line number, only these endings tell a file from a name such as `asyncio.sleep`.
 _SUFFIXES = "md|txt|rst|pdf|docx?|html?|[ct]sv|json|ya?ml|toml|ipynb|pyi?|tsx?|java|cpp|rs|sql|tex"
@@ -108,11 +109,10 @@ def returned_by(call: events.Called) -> Iterator[Source]:
         return
     yield from (Source(url.rstrip("/")) for url in _URL.findall(call.result))
     document = str(call.input.get("file_path")).removeprefix("./").removeprefix("/sandbox/")
-    if call.name == "Read" and call.result.startswith("[Page "):
-        pages = re.findall(r"^\[Page (\d+)\]$", call.result, re.MULTILINE)
-        yield from (Source(document, page=int(page)) for page in pages)
-    elif call.name == "Read" and (numbers := re.findall(r"^ *(\d+)\t", call.result, re.MULTILINE)):
-        yield from (Source(document, int(number)) for number in numbers)
+    if call.name == "Read" and is_paged(call.result):
+        yield from (Source(document, page=page) for page, _ in pages_in(call.result))
+    elif call.name == "Read" and (numbered := lines_in(call.result)):
+        yield from (Source(document, number) for number in numbered)
     elif call.name == "Read" and call.result.endswith(" is an image."):
         yield Source(document)
     elif call.name == "Grep" and call.input.get("output_mode") == "content":

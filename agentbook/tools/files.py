@@ -11,6 +11,7 @@ from pydantic import Field
 from agentbook.core.inputs import Input, ToolInput, describe, parse_input
 from agentbook.core.messages import Json
 from agentbook.core.protocols import ToolError
+from agentbook.core.readings import numbered_line, numbered_page
 from agentbook.tools import documents, images
 from agentbook.tools.desk import Desk
 from agentbook.tools.editing import EditInput, WriteInput, edit, write
@@ -65,7 +66,7 @@ def _pages(name: str, data: bytes, wanted: str | None) -> Output:
     scans = [number for number in numbers if not pages[number - 1]]
     numbers = range(first, scans[MOST_SCANS]) if scans[MOST_SCANS:] else numbers
     texts = (pages[number - 1][: LONGEST_RESULT // 2] or NO_TEXT for number in numbers)
-    shown = list(fitting([f"[Page {number}]\n{text}" for number, text in enumerate(texts, first)]))
+    shown = list(fitting([numbered_page(number, text) for number, text in enumerate(texts, first)]))
     following = first + len(shown)
     if following <= len(pages):
         shown.append(f"[It has {len(pages)} pages. Go on with pages={following}-{len(pages)}.]")
@@ -82,7 +83,7 @@ def _lines(text: str, given: ReadInput) -> str:
     if first > len(lines):
         raise ToolError(f"{given.file_path} has only {len(lines)} lines. Use a lower offset.")
     chosen = enumerate(lines[first - 1 : first - 1 + given.limit], first)
-    shown = fitting([f"{number:>6}\t{cut_line(line)}" for number, line in chosen])
+    shown = fitting([numbered_line(number, cut_line(line)) for number, line in chosen])
     following = first + len(shown)
     if rest := len(lines) - following + 1:
         shown = [*shown, f"[{rest} more lines. Go on with offset={following}.]"]

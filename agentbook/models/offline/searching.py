@@ -9,6 +9,7 @@ from pathlib import PurePosixPath
 from agentbook.core.findings import Finding
 from agentbook.core.grants import DEFAULT_TOOLS, DELEGATION_TOOLS
 from agentbook.core.messages import Json
+from agentbook.core.readings import is_paged, lines_in, pages_in
 from agentbook.models.offline.passages import Lines, Part, best_passages
 from agentbook.models.offline.quotes import Answer, Quote
 from agentbook.models.offline.situation import Round, Situation
@@ -188,14 +189,12 @@ def _documents(done: Round) -> dict[Part, Lines]:
 
 
 def _read(name: str, result: str) -> Iterator[tuple[Part, dict[int, str]]]:
-    if not result.startswith("[Page "):
-        lines = re.findall(r"^ *(\d+)\t(.*)$", result, re.MULTILINE)
-        yield (name, None), {int(number): text for number, text in lines}
+    if not is_paged(result):
+        yield (name, None), lines_in(result)
         return
-    _, *pieces = re.split(r"^\[Page (\d+)\]$", result, flags=re.MULTILINE)
-    for page, text in zip(pieces[::2], pieces[1::2], strict=True):
+    for page, text in pages_in(result):
         kept = (line for line in text.strip().split("\n") if not re.match(r"\[It has .*\]$", line))
-        yield (name, int(page)), dict(enumerate(kept, 1))
+        yield (name, page), dict(enumerate(kept, 1))
 
 
 def _found(path: str | None, result: str) -> Iterator[tuple[Part, dict[int, str]]]:
