@@ -148,7 +148,8 @@ def test_a_file_is_downloaded_and_its_server_ends_with_the_kernel(hub, tmp_path,
         (first,) = psutil.Process(kernel.manager.provisioner.pid).children()
         parent = first.parent()
         first.kill()
-        until(lambda: first.status() == psutil.STATUS_ZOMBIE)
+        # Linux says "zombie" when the main thread ends, but tells the parent only after the last.
+        until(lambda: (first.status(), first.num_threads()) == (psutil.STATUS_ZOMBIE, 1))
         kernel.run(spawn.format("smol"))
         (second,) = parent.children()
         parent.kill()
