@@ -11,7 +11,7 @@ import agentbook
 assert Path(agentbook.__file__).is_relative_to(sys.prefix)
 subprocess.run(["agentbook", "lessons", "course"], check=True)
 # Between them they need the package's scripts, its questions, and the papers.
-for name, wanted in (("00_tour", "2 in parallel"), ("08_labs", "8,200"), ("09_practice", "Card 3")):
+for name, wanted in (("00_tour", "2 in parallel"), ("labs", "8,200"), ("practice", "Card 3")):
     path = Path("course", f"{name}.ipynb")
     notebook = nbformat.read(path, as_version=4)
     for cell in notebook.cells:

@@ -9,7 +9,7 @@ import pytest
 from kernels import START_OVER
 
 NOTEBOOKS = Path(__file__).parent.parent / "notebooks"
-CELLS = nbformat.read(NOTEBOOKS / "08_labs.ipynb", 4).cells
+CELLS = nbformat.read(NOTEBOOKS / "labs.ipynb", 4).cells
 LEAD = '%%agent lead --tools Task(reader, writer) --description "Leads."\n'
 RESEARCHER = '%%agent researcher --tools Grep,Read --description "Researches."\n'
 BRIEF, FULL = "Ask the writer again. Hand it a summary.", "Ask the writer again. Attach them."

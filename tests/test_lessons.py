@@ -58,11 +58,11 @@ POINTS = {
         r"south +Feb +NaN(.*\n)+south +3 +474",
         r"\['turbine', 'month', 'megawatt_hours'\]",
     ],
-    "08_labs": [
+    "labs": [
         f"Lab {name}: Not yet"
         for name in ("delegation", "context", "parallel", "sources", "goals", "forks")
     ],
-    "09_practice": ["unofficial", "Question 3", "Card 3", "questions right"],
+    "practice": ["unofficial", "Question 3", "Card 3", "questions right"],
 }
 
 
@@ -138,15 +138,15 @@ def test_every_paper_says_that_it_is_fiction_and_has_a_date():
 def test_copying_the_lessons_keeps_a_students_work(tmp_path):
     folder = tmp_path / "my course"
     assert agentbook("lessons", folder).returncode == 0
-    assert {"00_tour.ipynb", "08_labs.ipynb", "teaching.md", "papers", "shop"} <= {
+    assert {"00_tour.ipynb", "labs.ipynb", "teaching.md", "papers", "shop"} <= {
         path.name for path in folder.iterdir()
     }
-    (folder / "08_labs.ipynb").write_text("mine")
+    (folder / "labs.ipynb").write_text("mine")
     (folder / "papers" / "seals.md").unlink()
     again = agentbook("lessons", folder).stdout
-    assert (folder / "08_labs.ipynb").read_text() == "mine"
+    assert (folder / "labs.ipynb").read_text() == "mine"
     assert (folder / "papers" / "seals.md").exists()
-    assert re.match(r"Added 1 file .*\nKept your 08_labs.ipynb.*\nStart with", again)
+    assert re.match(r"Added 1 file .*\nKept your labs.ipynb.*\nStart with", again)
 
 
 def test_copying_the_lessons_onto_a_file_names_the_cause(tmp_path):

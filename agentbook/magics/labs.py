@@ -19,7 +19,7 @@ def lab(book: Book, notebook: Notebook, line: str, last: Subject | None) -> bund
     parsed = parse_whole(line, flags.LAB, 3, "%lab NAME [RUN …] [--hint | --solution]")
     if not parsed.words:
         rows = [[one.name, one.fault] for one in LABS.values()]
-        return bundles.of_table([], rows, "The labs of 08_labs.ipynb. %lab NAME checks one.")
+        return bundles.of_table([], rows, "The labs of labs.ipynb. %lab NAME checks one.")
     name, *names = parsed.words
     chosen = LABS[name]
     if parsed.options.get("solution"):

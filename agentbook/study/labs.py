@@ -1,4 +1,4 @@
-"""The labs of notebooks/08_labs.ipynb: each with its check, a hint and a solution."""
+"""The labs of notebooks/labs.ipynb: each with its check, a hint and a solution."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
