@@ -33,7 +33,8 @@ answers for the next valid requests:
 
     {"status", "message", "headers"}   an error; "error_code" adds one, "body" replaces the body
     {"raw"}                            a stream's exact text, or with "content_type" another body;
-                                       "then" is "hang" or "drop" for a body that never ends well
+                                       "then" is "hang" or "drop" for a body that never ends well;
+                                       "chunk" is how many bytes are sent at a time
     {"content", "stop_reason", ...}    fields of a message; thinking with no signature is signed
     {"exception"}                      on Bedrock, a stream that ends in this exception
 
@@ -449,7 +450,10 @@ async def scripted_body(request: web.Request, given: Json) -> web.StreamResponse
     response = web.StreamResponse(headers=given.get("headers"))
     response.content_type = given.get("content_type", "text/event-stream")
     await response.prepare(request)
-    await response.write(given["raw"].encode())
+    raw = given["raw"].encode()
+    for start in range(0, len(raw), size := given.get("chunk", len(raw) or 1)):
+        await response.write(raw[start : start + size])
+        await asyncio.sleep(0.0005 if "chunk" in given else 0)
     if given.get("then") == "hang":
         await asyncio.Event().wait()
     if given.get("then") == "drop" and request.transport:

@@ -2,10 +2,12 @@
 
 import json
 import re
+from types import SimpleNamespace
 
 import anthropic
 import pytest
 from harness import agent
+from opentelemetry import trace
 
 from agentbook import RunError
 from agentbook.api.handles import state_of
@@ -111,6 +113,12 @@ ODD_STREAMS = {
     "[DONE] as the stop": {"raw": WITHOUT_STOP + "event: message_stop\ndata: [DONE]\n\n"},
     "foreign events throughout": {"raw": FOREIGN + WHOLE.replace("\n\n", "\n\n" + FOREIGN)},
     "no event names": {"raw": re.sub(r"event: .*\n", "", WHOLE)},
+    "CRLF line ends": {"raw": WHOLE.replace("\n", "\r\n")},
+    "CR line ends": {"raw": WHOLE.replace("\n", "\r")},
+    "no spaces after the colons": {"raw": WHOLE.replace(": ", ":")},
+    "data in several lines": {"raw": WHOLE.replace(', "', ',\ndata: "')},
+    "ids and extra blank lines": {"raw": WHOLE.replace("\n\n", "\nid: 7\n\n\n")},
+    "a byte order mark": {"raw": "\ufeff" + WHOLE},
     "no message_stop": {"raw": WITHOUT_STOP},
     "an error afterwards": {"raw": WHOLE + OVERLOADED},
     "the message twice": {"raw": WHOLE + WHOLE.replace("Hi", "Ho")},
@@ -129,6 +137,48 @@ def test_a_complete_reply_is_paid_for_once(book, server, monkeypatch, name):
     run = book.spawn("lead", "go")
     assert (run.text, len(server.bodies)) == ("Hi", 1)
     assert (run.usage.output_tokens, run.usage.estimated) == (30, False)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("chunk", [1, 7])
+def test_a_stream_may_be_cut_anywhere(book, server, line_end, chunk):
+    text = "Flut 🌊\u2028und Ebbe"
+    server.script({"raw": WHOLE.replace("Hi", text).replace("\n", line_end), "chunk": chunk})
+    assert (book.spawn("lead", "go").text, len(server.bodies)) == (text, 1)
+
+
+def test_a_body_that_cannot_be_unpacked_is_asked_for_again(book, server, quick_retries):
+    server.script({"raw": WHOLE, "headers": {"content-encoding": "gzip"}})
+    assert (book.spawn("lead", "go").text[:8], len(server.bodies)) == ("echo: go", 2)
+
+
+def test_our_own_client_sends_what_a_users_client_does(new_book, book_on, server):
+    theirs = anthropic.AsyncAnthropic(base_url=server.url, api_key="dummy")
+    for book in (new_book(store=None), book_on(theirs, store=None)):
+        book.spawn("lead", "Grüße 🌊")
+    assert server.bodies[0] == server.bodies[1]
+
+
+def test_a_tracer_gets_a_span_for_each_request(new_book, server, monkeypatch):
+    ended = []
+
+    class Span(trace.NonRecordingSpan):
+        def is_recording(self):
+            return True
+
+        def end(self, end_time=None):
+            ended.append(self)
+
+    class Tracer(trace.NoOpTracer):
+        def start_span(self, *_, **__):
+            return Span(trace.INVALID_SPAN_CONTEXT)
+
+    provider = SimpleNamespace(get_tracer=lambda *_, **__: Tracer())
+    monkeypatch.setattr(trace, "get_tracer_provider", lambda: provider)
+    server.script({"raw": WHOLE + "data: [DONE]\n\n"})
+    assert new_book().spawn("lead", "go").text == "Hi"
+    assert len(ended) == 1
 
 
 @pytest.mark.parametrize(

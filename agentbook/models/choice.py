@@ -235,6 +235,7 @@ class ModelChoice:
                 ServerSettings(name, options.chat_template or "", options.context)
             )
         from agentbook.models.claude import Claude
+        from agentbook.models.transport import direct_url
 
         if options.client:
             client = options.client.with_options(max_retries=0)
@@ -249,4 +250,5 @@ class ModelChoice:
         price = options.price_of(name, is_regional=clouds.is_regional(client))
         learned = self._connections.learned[str(client.base_url)]
         probe = self._connections.probe(client, name)
-        return Claude(name, price, client, learned=learned, probe=probe)
+        url = None if options.client else direct_url(client)
+        return Claude(name, price, client, learned=learned, probe=probe, direct_url=url)

@@ -5,9 +5,9 @@ Importing this module takes about two seconds, because it imports anthropic.
 
 import asyncio
 from dataclasses import dataclass, field, replace
-from typing import Any, cast
 
 import anthropic
+import httpx2
 
 from agentbook.core import web
 from agentbook.core.errors import shorten
@@ -29,9 +29,9 @@ from agentbook.models.catalog import Price, cost_of
 from agentbook.models.clouds import cloud_of
 from agentbook.models.failures import add_request_id, describe_failure
 from agentbook.models.ollama import WindowProbe
-from agentbook.models.sse import MessageStream
 from agentbook.models.streams import StreamedResponse, upper_token_estimate
 from agentbook.models.structured_output import output_format
+from agentbook.models.transport import EventStream, post
 
 LINGER_SECONDS = 2
 """How long a stream may stay open after its message is complete."""
@@ -51,6 +51,8 @@ class Claude:
     learned: dict[str, Capabilities] = field(default_factory=dict)
     """By model, what this server has revealed. The book keeps it from run to run."""
     probe: WindowProbe | None = None
+    direct_url: httpx2.URL | None = None
+    """Where to post requests as ready JSON. `transport.direct_url` says when that can be done."""
 
     @property
     def capabilities(self) -> Capabilities:
@@ -88,17 +90,19 @@ class Claude:
     async def respond(self, request: Request, meter: Meter) -> Reply:
         request, warnings = await fitting.fitted(request, cloud_of(self.client), self.name)
         timeout = anthropic.Timeout(request.idle, connect=CONNECT_SECONDS, pool=None)
-        response, create = StreamedResponse(meter), self.client.messages.with_raw_response.create
-        assumed, body = self.capabilities, self._body(request)
+        response, assumed = StreamedResponse(meter), self.capabilities
         try:
-            opened = await create(**body, stream=True, timeout=timeout)
-            async with await opened.parse(to=MessageStream) as stream:
-                try:
-                    await self._read(stream, request, response, meter)
-                    return replace(response.reply(), warnings=warnings)
-                except ModelError as error:
-                    add_request_id(error, opened.headers)
-                    raise
+            stream = await post(
+                self.client, self.direct_url, self._body(request), self._headers(request), timeout
+            )
+            try:
+                await self._read(stream, request, response, meter)
+                return response.reply(warnings)
+            except ModelError as error:
+                add_request_id(error, stream.response.headers)
+                raise
+            finally:
+                await stream.response.aclose()
         except anthropic.AnthropicError as error:
             if isinstance(error, anthropic.BadRequestError):
                 refusal = without_keys(error.api_message or error.message)
@@ -110,12 +114,12 @@ class Claude:
             if usages := response.usages(request.max_tokens):
                 meter.usage, meter.cost = sum(usages, Usage()), self._cost_of(usages, response)
 
-    def _body(self, request: Request) -> dict[str, Any]:
-        body: dict[str, Any] = {
+    def _body(self, request: Request) -> Json:
+        body: Json = {
             "model": self.name,
             "max_tokens": request.max_tokens,
             "messages": _with_cache_breakpoints(request.messages),
-            "extra_body": clouds.extra_fields(self.client, self.name),
+            **clouds.extra_fields(self.client, self.name),
         }
         if request.system:
             # Subagents of one kind share their tools and system prompt, so those are cached apart.
@@ -130,14 +134,13 @@ class Claude:
         if config := self._output_config(request):
             body["output_config"] = config
         if request.compaction:
-            compaction = {"type": "summarize", "instructions": request.compaction}
-            body["extra_body"]["compaction"] = compaction
-        if request.compaction or is_summary(request.messages[0]["content"][0]):
-            body["extra_headers"] = self._compaction_headers()
+            body["compaction"] = {"type": "summarize", "instructions": request.compaction}
         return body
 
-    def _compaction_headers(self) -> dict[str, str]:
-        """Opt in to compaction, and keep the betas that the user's own client asks for."""
+    def _headers(self, request: Request) -> dict[str, str]:
+        """Opt in to compaction if it is used, and keep the betas that a user's client asks for."""
+        if not (request.compaction or is_summary(request.messages[0]["content"][0])):
+            return {}
         betas = [self.client.default_headers.get("anthropic-beta"), COMPACTION_BETA]
         return {"anthropic-beta": ",".join(beta for beta in betas if isinstance(beta, str))}
 
@@ -156,21 +159,21 @@ class Claude:
         return config
 
     async def _read(
-        self, stream: MessageStream, request: Request, response: StreamedResponse, meter: Meter
+        self, stream: EventStream, request: Request, response: StreamedResponse, meter: Meter
     ) -> None:
         """Read the stream to its end. No fault counts once the message is complete and paid for."""
-        events = aiter(stream)
         try:
             async with asyncio.timeout(None) as deadline:
-                async for event in events:
-                    response.add_event(cast(Json, event))
+                async for events in stream:
+                    for event in events:
+                        response.add_event(event)
+                        if response.web_uses and not response.is_complete:
+                            self._check_next_web_use(request, response, meter)
                     if response.is_complete and deadline.when() is None:
                         # Reading on, rather than closing, lets the connection be used again.
                         deadline.reschedule(asyncio.get_running_loop().time() + LINGER_SECONDS)
-                    elif response.web_uses and not response.is_complete:
-                        self._check_next_web_use(request, response, meter)
         except Exception as error:
-            await stream.break_off(events)
+            await stream.break_off()
             if response.is_complete:
                 return
             if isinstance(error, AttributeError | LookupError | TypeError | ValueError):

@@ -126,7 +126,7 @@ class StreamedResponse:
         """Whether the whole message has arrived, whatever becomes of the stream after it."""
         return bool(self._ending.get("stop_reason"))
 
-    def reply(self) -> Reply:
+    def reply(self, warnings: tuple[str, ...]) -> Reply:
         """Return the message, or raise a `ModelError` if it has to be asked for again."""
         if not self.is_complete:
             raise ModelError("The response broke off before its end.", retries=math.inf)
@@ -139,7 +139,8 @@ class StreamedResponse:
                 raise ModelError("The model's tool input was not JSON.", retries=2)
             # Gateways and Bedrock have been seen to send complete calls under "end_turn".
             stop_reason = "tool_use"
-        return Reply(content, stop_reason, self._ending.get("stop_details", {}).get("category"))
+        category = self._ending.get("stop_details", {}).get("category")
+        return Reply(content, stop_reason, category, warnings=warnings)
 
     @property
     def region(self) -> str | None:
