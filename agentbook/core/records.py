@@ -273,6 +273,14 @@ def record_of(log: Sequence[events.Event]) -> RunRecord:
     return EventReducer().read(log)
 
 
+def status_of(log: Sequence[events.Event]) -> Status:
+    """Return the status of a run that has ended. Unless it met a limit, its last event says it."""
+    met_limit = any(type(event) is events.Noted and event.kind == "limit" for event in log)
+    if isinstance(last := log[-1], events.Ended) and not met_limit:
+        return last.outcome.status
+    return record_of(log).status
+
+
 def _in_order(tasks: list[TaskRecord], keys: Sequence[str]) -> list[TaskRecord]:
     """The tasks with these keys first, in that order. No task comes before its parent."""
     positions = {key: position for position, key in enumerate(keys)}

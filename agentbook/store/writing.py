@@ -5,6 +5,8 @@ Each write first looks at what is already there, because another kernel may have
 
 import sqlite3
 import time
+from collections.abc import Iterator, Sequence
+from itertools import chain
 from uuid import uuid4
 
 from agentbook.core import events, stored_names
@@ -12,8 +14,11 @@ from agentbook.core.comparison_rows import ComparisonRow, TrialRow
 from agentbook.core.events import RunLog, SessionRow
 from agentbook.core.history import History
 from agentbook.core.messages import Json
-from agentbook.core.records import record_of
+from agentbook.core.records import status_of
 from agentbook.store.encoding import EVENT_KINDS, Encoder, stored_definition, stored_key
+
+MAX_VALUES = 999
+"""The most values that every version of SQLite takes in one statement."""
 
 
 class StoreWriter:
@@ -21,7 +26,7 @@ class StoreWriter:
 
     def __init__(self, database: sqlite3.Connection, encode: Encoder, writer: str) -> None:
         self._database, self._encode, self._writer = database, encode, writer
-        self._written_links = {""}
+        self._known_links = {""}
         self.backed_up: list[str] = []
         """The names of the sessions of which `write_session` had to keep a backup."""
 
@@ -86,7 +91,7 @@ class StoreWriter:
             agents = History()
             for agent, file in run.agents:
                 agents = agents.linked({"definition": stored_definition(agent), "file": file})
-            self._write_history(agents)
+            self._write_histories([agents])
             previous = run.previous and run.previous.id
             self._database.execute(
                 "INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?, ?, NULL)",
@@ -100,31 +105,55 @@ class StoreWriter:
         first = self._query_int("SELECT max(position) + 1 FROM events WHERE run = ?", run)
         rows, cache_rows, histories = [], [], self._encode.histories
         for position, event in enumerate(log.events[first:], first):
+            collected = len(histories)
             body = self._encode(event)
             # Encoding the event has collected the histories that it refers to.
-            links = " ".join(map(self._write_history, histories))
-            histories.clear()
+            links = " ".join([history.id for history in histories[collected:]])
             rows.append((run, position, EVENT_KINDS[type(event)], body, links))
             if isinstance(event, events.Cached):
                 cache_rows.append((*stored_key(event.entry.key), event.entry.match, run, position))
             elif isinstance(event, events.Ended) and log.ends_at(position + 1):
-                status = record_of(log.events).status
+                status = status_of(log.events[: position + 1])
                 self._database.execute("UPDATE runs SET status = ? WHERE number = ?", (status, run))
-        self._database.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?)", rows)
-        self._database.executemany("INSERT INTO takes VALUES (?, ?, ?, ?, ?, ?, ?)", cache_rows)
+        self._insert("events", rows)
+        self._insert("takes", cache_rows)
+        self._write_histories(histories)
+        histories.clear()
 
-    def _write_history(self, history: History) -> str:
-        """Write the messages of a history that are not stored yet, and return its id."""
-        link = history
-        while link.id not in self._written_links and link.earlier:
-            self._written_links.add(link.id)
-            row = (link.id, link.earlier.id, self._encode(link.last))
-            if not self._database.execute(
-                "INSERT OR IGNORE INTO links VALUES (?, ?, ?)", row
-            ).rowcount:
-                break
-            link = link.earlier
-        return history.id
+    def _write_histories(self, histories: list[History]) -> None:
+        """Write the messages that are not stored yet, from the newest of each history backwards.
+
+        The histories go in step, since one statement for many rows costs far less than many.
+        """
+        while links := {one.id: one for one in histories if one.id not in self._known_links}:
+            self._known_links.update(links)
+            for id in self._stored_links(list(links)):
+                del links[id]
+            histories = [link.earlier or History() for link in links.values()]
+            rows = [
+                (id, earlier.id, self._encode(link.last))
+                for (id, link), earlier in zip(links.items(), histories, strict=True)
+            ]
+            self._insert("links", rows)
+
+    def _stored_links(self, ids: list[str]) -> Iterator[str]:
+        for start in range(0, len(ids), MAX_VALUES):
+            some = ids[start : start + MAX_VALUES]
+            query = f"SELECT id FROM links WHERE id IN ({', '.join('?' * len(some))})"
+            yield from (id for (id,) in self._database.execute(query, some).fetchall())
+
+    def _insert(self, table: str, rows: Sequence[tuple[object, ...]]) -> None:
+        """Insert many rows with each statement.
+
+        `executemany` gives up the GIL for every row, and during a run each time must win it back.
+        """
+        if not rows:
+            return
+        marks, step = f"({', '.join('?' * len(rows[0]))})", MAX_VALUES // len(rows[0])
+        for start in range(0, len(rows), step):
+            some = rows[start : start + step]
+            statement = f"INSERT INTO {table} VALUES {', '.join([marks] * len(some))}"
+            self._database.execute(statement, list(chain.from_iterable(some)))
 
     def _query_int(self, statement: str, *values: object) -> int:
         """Run a statement, and return the first value that it gives, or 0 if there is none."""
