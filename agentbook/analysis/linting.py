@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 from agentbook.core.definitions import AgentDefinition
 from agentbook.core.tool_rules import WRITING_TOOLS
-from agentbook.models.offline.words import stems
 from agentbook.runtime.toolsets import can_delegate, rules_of
 
 _DELEGATION_REQUEST = re.compile(
@@ -178,7 +177,7 @@ LOOKALIKE_SIMILARITY = 0.8
 INTERACTIVE_TOOLS = ("AskUserQuestion", "EnterPlanMode", "ExitPlanMode")
 
 _NAME = re.compile(r"[a-z][a-z0-9]*(-[a-z0-9]+)*")
-_FILLER = set(stems("agent assistant helper helps helpful useful things stuff tasks various use"))
+_FILLER = "agent assistant helper helps helpful useful things stuff tasks various use"
 _PERSONA = re.compile(r"(you are|i am|an?|the|expert|senior|elite|world-class)\b", re.IGNORECASE)
 _WHEN_TO_USE = re.compile(
     r"\b(use|used|when|whenever|after|before|for|if|invoke|call|that|who|which)\b", re.IGNORECASE
@@ -211,10 +210,17 @@ class Flaw(NamedTuple):
 def lint(agents: Sequence[AgentDefinition], among: Sequence[AgentDefinition]) -> Iterator[Flaw]:
     """Check `agents`. Their descriptions must also differ from those of the agents in `among`."""
     described = {agent.name: agent.description for agent in [*among, *agents]}
-    topics = {name: set(stems(text)) - _FILLER for name, text in described.items()}
+    topics = {name: _topic_words(text) for name, text in described.items()}
     for agent in agents:
         for rule, text in [*_description_flaws(agent, topics), *_capability_flaws(agent)]:
             yield Flaw(agent.name, rule, text)
+
+
+def _topic_words(text: str) -> set[str]:
+    # The stemmer is slow to import, and every notebook imports this module.
+    from agentbook.models.offline.words import stems
+
+    return set(stems(text)) - set(stems(_FILLER))
 
 
 def _description_flaws(
@@ -224,7 +230,7 @@ def _description_flaws(
         yield "name", "Claude Code expects lowercase-with-hyphens. Rename it."
     own = topics[agent.name]
     is_persona = _PERSONA.match(agent.description) and not _WHEN_TO_USE.search(agent.description)
-    if is_persona or len(own - set(stems(agent.name))) < MIN_TOPIC_WORDS:
+    if is_persona or len(own - _topic_words(agent.name)) < MIN_TOPIC_WORDS:
         yield "description", "It does not say when to use the agent. Name the tasks that it is for."
     elif twin := next(
         (name for name in topics if name != agent.name and _are_similar(own, topics[name])), None

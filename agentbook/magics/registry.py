@@ -16,6 +16,7 @@ from IPython.core.magic import (
     no_var_expand,
 )
 
+from agentbook.core.gc_tuning import gc_paused
 from agentbook.magics import flags
 from agentbook.magics.notebook import Notebook
 from agentbook.magics.parsing import help_for
@@ -48,7 +49,9 @@ class AgentbookMagics(Magics):
     @cached_property
     def runner(self) -> "Runner":
         """The first magic imports the package, so that %load_ext costs an idle notebook nothing."""
-        from agentbook.magics.runner import Runner
+        # The import makes enough objects to cause a full collection, which adds a fifth to it.
+        with gc_paused():
+            from agentbook.magics.runner import Runner
 
         return Runner(self.notebook)
 

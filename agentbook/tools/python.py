@@ -45,14 +45,14 @@ class PythonInput(ToolInput):
     timeout: float = Field(120_000, gt=0, le=600_000, description="In milliseconds.")
 
 
-class _HandedBack(BaseModel):
+class _HandedBack(BaseModel, defer_build=True):
     name: str
     kind: Kind
     data: Base64Bytes
     preview: list[list[str]]
 
 
-class _WorkerReply(BaseModel):
+class _WorkerReply(BaseModel, defer_build=True):
     """The worker's answer to a request. It is validated, since the agent's code could forge it."""
 
     lines_run: int = 0
