@@ -19,6 +19,7 @@ ROUNDS = 3
 WORK = {
     "FANOUT 100": ({"latency": 0.2}, EVERYONE),
     "FANOUT 1000": ({"latency": 0.2}, EVERYONE),
+    "FANOUT 100, streaming": ({"latency": 0.2, "tokens": 1000, "token_gap": 0.002}, EVERYONE),
     "CHAIN 50": ({"latency": 0}, EVERYONE),
     "FANOUT 10000": ({"latency": 0.2}, ["agentbook"]),
     # The first call is written 1.8 s before the last, and its subagent is the slowest.
@@ -39,8 +40,9 @@ def measure(server, contender, prompt):
     return json.loads(printed.splitlines()[-1])
 
 
-def compare(server, prompt):
-    options, contenders = WORK[prompt]
+def compare(server, work):
+    options, contenders = WORK[work]
+    prompt = work.partition(",")[0]
     samples = defaultdict(list)
     for _ in range(ROUNDS):
         for contender in contenders:
@@ -52,11 +54,11 @@ def compare(server, prompt):
     }
     for contender, one in medians.items():
         figures = "{cpu:6.2f} s CPU {wall:6.2f} s wall {megabytes:5.0f} MB".format(**one)
-        print(f"{prompt:13}{contender:12}{figures}", flush=True)
+        print(f"{work:23}{contender:12}{figures}", flush=True)
     if contenders is EVERYONE:
         ours, best = medians["agentbook"], min(medians[name]["cpu"] for name in FRAMEWORKS)
         print(
-            f"{'':13}{ours['cpu'] / best:.2f} of the best framework's CPU; of the bare SDK's, "
+            f"{'':23}{ours['cpu'] / best:.2f} of the best framework's CPU; of the bare SDK's, "
             f"{ours['cpu'] / medians['sdk']['cpu']:.2f} in CPU and "
             f"{ours['megabytes'] / medians['sdk']['megabytes']:.2f} in memory"
         )
@@ -65,7 +67,7 @@ def compare(server, prompt):
 
 if __name__ == "__main__":
     with stand_in("--lifetime", "3600") as server:
-        cpu = {prompt: compare(server, prompt) for prompt in sys.argv[1:] or WORK}
+        cpu = {work: compare(server, work) for work in sys.argv[1:] or WORK}
     if {"FANOUT 1000", "FANOUT 10000"} <= cpu.keys():
         print(
             f"FANOUT 10000 costs {cpu['FANOUT 10000'] / cpu['FANOUT 1000']:.1f} times FANOUT 1000"
