@@ -4,6 +4,7 @@ import base64
 import io
 import json
 import sqlite3
+import sys
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,8 @@ from harness import asks, blocks, task, texts
 from PIL import Image
 from test_documents import write_pdf
 
-from agentbook import Branch, Limits, UsageError, scorers
+from agentbook import Book, Branch, Limits, UsageError, scorers
+from agentbook.api.handles import state_of
 
 RED, BLUE = (255, 0, 0), (0, 0, 255)
 IMAGES = "from PIL import Image\nred, blue = (Image.new('RGB', (8, 6), c) for c in ('red', 'blue'))"
@@ -107,16 +109,12 @@ def test_a_path_to_a_pdf_goes_as_that_file(kernel, server):
 @pytest.mark.parametrize(
     ("value", "message"),
     [
-        ("Path('broken.png')", "broken.png is not a"),
-        ("Path('broken.pdf')", "broken.pdf cannot be read"),
         ("display.Image(url='chart.png')", "only a URL"),
         ("[Image.new('L', (2, 2), shade) for shade in range(101)]", "101 pictures"),
         ("Image.new('RGB', (0, 0))", "cannot be drawn"),
     ],
 )
 def test_what_cannot_be_sent_is_refused_before_the_run(kernel, server, value, message):
-    for name in ("broken.png", "broken.pdf"):
-        (kernel.folder / name).write_text("This is text.")
     kernel.run(f"{IMAGES}\nfrom IPython import display\nfrom pathlib import Path\nvalue = {value}")
     line = kernel.error_line("%spawn worker Describe {{value}}")
     assert "{{value}}" in line
@@ -126,9 +124,17 @@ def test_what_cannot_be_sent_is_refused_before_the_run(kernel, server, value, me
 
 @pytest.mark.parametrize(
     ("name", "warning"),
-    [("new.png", "There is no file"), ("huge.pdf", "has 16.0 MB"), ("long.pdf", "has 101 pages")],
+    [
+        ("new.png", "There is no file"),
+        ("huge.pdf", "has 16.0 MB"),
+        ("long.pdf", "has 101 pages"),
+        ("broken.png", "broken.png is not a"),
+        ("broken.pdf", "broken.pdf cannot be read"),
+    ],
 )
-def test_a_file_that_is_missing_or_too_large_stays_a_name(book, server, name, warning):
+def test_a_file_that_cannot_be_sent_stays_a_name(book, server, name, warning):
+    for broken in ("broken.png", "broken.pdf"):
+        Path(broken).write_text("This is text.")
     Path("huge.pdf").write_bytes(bytes(2**24))
     square("red").save("long.pdf", save_all=True, append_images=[square("red")] * 100)
     with pytest.warns(UserWarning, match=warning):
@@ -145,8 +151,46 @@ def test_the_pages_of_a_pdf_count_towards_the_limits(new_book, server):
     book = new_book(limits=Limits(usd=0.3))
     short, long = (book.map("worker", [Path(name)], "{{case}}")[0] for name in ("1.pdf", "60.pdf"))
     assert (short.status, long.status, len(server.bodies)) == ("done", "limited", 1)
-    with pytest.raises(UsageError, match="121 pictures and PDF pages, and can have 100"):
+    with pytest.warns(UserWarning, match="121 pictures and PDF pages, and can have 100"):
         book.map("worker", [[Path("60.pdf"), Path("61.pdf")]], "{{case}}")
+    assert json.loads(texts(server.bodies[1])[0]) == ["60.pdf", "61.pdf"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "%spawn worker Compare {{a}} and {{b}}",
+        "%%spawn\n@one --agent worker: Compare {{a}} and {{b}}",
+        "%%fork\n@worker: Compare {{a}} and {{b}}",
+    ],
+)
+def test_files_that_are_too_much_together_stay_names(kernel, server, cell):
+    for name in ("a.pdf", "b.pdf"):
+        write_pdf(kernel.folder / name, [name] * 60)
+    kernel.run("from pathlib import Path\na, b = Path('a.pdf'), Path('b.pdf')")
+    assert "Only the files' names were inserted" in kernel.run(cell).text
+    assert texts(server.bodies[0])[0] == "Compare a.pdf and b.pdf"
+
+
+def test_without_the_extra_a_pdf_stays_a_name(book, server, monkeypatch):
+    square("red").save("one.pdf")
+    monkeypatch.setitem(sys.modules, "pypdfium2", None)
+    with pytest.warns(UserWarning, match="install agentbook's extra `pdf`"):
+        book.map("worker", [Path("one.pdf")], "Work on {{case}}")
+    assert texts(server.bodies[0])[0] == "Work on one.pdf"
+
+
+def test_a_recording_whose_prompt_had_only_a_files_name_still_plays():
+    square("red").save("chart.png")
+    book = Book(model="offline", replay="strict", store=None)
+    book.load_recording(Path(__file__).with_name("samples") / "format-1-path" / "recording.json")
+    with pytest.warns(UserWarning, match="Only the name chart.png was inserted"):
+        result = book.compare(
+            {"general-purpose": "What is in {{case.file}}?"}, cases=[{"file": Path("chart.png")}]
+        )
+    (run,) = result.runs["general-purpose"]
+    assert (run.status, state_of(run).record.top.replayed) == ("done", True)
 
 
 @pytest.mark.slow
@@ -248,11 +292,12 @@ def test_files_that_fit_one_by_one_may_be_too_many_together(book, server):
     for path in paths[:2]:
         square("red").save(path)
         path.write_bytes(path.read_bytes() + b"\n" * 8 * 2**20)
-    with pytest.raises(UsageError, match=r"take 21\.3 MB as they are sent, and can take 20"):
+    with pytest.warns(UserWarning, match=r"take 21\.3 MB as they are sent, and can take 20"):
         book.map("worker", [paths[:2]], "{{case}}")
     with pytest.warns(UserWarning, match="Only their names were sent"):
         book.map("worker", [paths], "{{case}}")
-    assert json.loads(texts(server.bodies[0])[0]) == list(map(str, paths))
+    sent = [json.loads(texts(body)[0]) for body in server.bodies]
+    assert sent == [["0.pdf", "1.pdf"], list(map(str, paths))]
 
 
 def test_a_recording_plays_where_pillow_compresses_otherwise(new_book, server, monkeypatch):

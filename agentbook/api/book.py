@@ -343,7 +343,7 @@ class Book(Handle[BookState]):
             inputs=cases,
             stops_early=stop_early,
             variables=None,
-            warn=self._engine.host.warn,
+            inserter=self._engine.new_inserter(),
         )
         started = self._experiments.start(design, score, name, cluster)
         comparison = comparison_handle(self._experiments, started)
@@ -380,7 +380,7 @@ class Book(Handle[BookState]):
             ['done', 'done']
         """
         design = Design.of_map(
-            self.agents[agent].name, objectives, template, self._engine.host.warn
+            self.agents[agent].name, objectives, template, self._engine.new_inserter()
         )
         started = self._experiments.start(design, None, name, cluster)
         waiting.block(started.parts)
@@ -477,7 +477,7 @@ class Book(Handle[BookState]):
             >>> student.spawn("general-purpose", "What is here?").text == first.text
             True
         """
-        self._engine.replay_cache.add_recorded(recordings.load_recording(path_from(path)))
+        self._engine.replay_cache.add_recording(recordings.load_recording(path_from(path)))
 
     def __repr__(self) -> str:
         return f"<Book: {len(self.agents)} agents, {len(self.sessions)} sessions>"

@@ -85,15 +85,20 @@ def megabytes(block: Json) -> float:
     return len(block["source"]["data"]) / 2**20
 
 
-def check_fits(media: Media) -> None:
-    """Refuse a prompt that the API would."""
-    fix = "Insert fewer, or save them in the workspace for the agent to read."
+def excess_in(media: Media) -> str | None:
+    """Say why the API would refuse a prompt with these, if it would."""
     if (count := sum(map(page_count, media.values()))) > MAX_PICTURES:
-        raise UsageError(
-            f"The prompt has {count:,} pictures and PDF pages, and can have {MAX_PICTURES}. {fix}"
-        )
+        return f"The prompt has {count:,} pictures and PDF pages, and can have {MAX_PICTURES}."
     if (size := sum(map(megabytes, media.values()))) > MAX_MEDIA_MB:
-        raise UsageError(
+        return (
             f"The prompt's pictures and PDFs take {size:.1f} MB as they are sent, and can take "
-            f"{MAX_MEDIA_MB}. {fix}"
+            f"{MAX_MEDIA_MB}."
+        )
+    return None
+
+
+def check_fits(media: Media) -> None:
+    if excess := excess_in(media):
+        raise UsageError(
+            f"{excess} Insert fewer, or save them in the workspace for the agent to read."
         )

@@ -125,7 +125,7 @@ def filled(
             return None if variables is None else inserter.look_up(reference, variables)
         return inserter.text_for(reference, _value_at(reference, case))
 
-    return templates.fill(template, text_for)
+    return inserter.fitted(templates.fill(template, text_for))
 
 
 def filled_for_score(template: str, case: Any) -> str:

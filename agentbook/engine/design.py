@@ -84,7 +84,7 @@ class Design:
         inputs: Any,
         stops_early: bool,
         variables: Mapping[str, Any] | None,
-        warn: Callable[[str], None],
+        inserter: Inserter,
     ) -> Self:
         """`inputs` are the cases as the user gave them. Only a magic has `variables` to insert."""
         if not isinstance(branches, Mapping) or not branches:
@@ -100,8 +100,9 @@ class Design:
         if table and not table.items:
             raise UsageError("cases is empty. Give it a row, or leave it out.")
         cases.check_size((len(table.items) if table else 1) * repeats * len(branches))
+        warn = inserter.warn
         checked = {label: _checked(label, one, variables, warn) for label, one in branches.items()}
-        inserter, for_results = Inserter(warn), TextInserter("A supposed result", warn)
+        for_results = TextInserter("A supposed result", warn)
         prompts = {
             label: _prompts_of(
                 label, one, table, variables, inserter if one.result is None else for_results
@@ -113,13 +114,10 @@ class Design:
         )
 
     @classmethod
-    def of_map(
-        cls, agent: str, objectives: Any, template: str | None, warn: Callable[[str], None]
-    ) -> Self:
+    def of_map(cls, agent: str, objectives: Any, template: str | None, inserter: Inserter) -> Self:
         if template is not None and not (isinstance(template, str) and cases.uses_case(template)):
             raise UsageError("The template does not use the rows. Write {{case.NAME}} in it.")
         table, prompts = Cases.of(objectives, "objectives"), []
-        inserter = Inserter(warn)
         for number, item in enumerate(table.items):
             with errors_about(f"Objective {table.label(number)}"):
                 if cases.is_blank(item):

@@ -196,6 +196,10 @@ class Engine:
             return Turn(context, task, previous)
         return Turn(context, task, previous, batch.admission, batch.run_remotely)
 
+    def new_inserter(self) -> Inserter:
+        # In the release that made recordings of format 1, a prompt got only a file's name.
+        return Inserter(self.host.warn, sends_files=1 not in self.replay_cache.recording_versions)
+
     def _plan(self, spec: RunSpec, plan: PlanSpec, owner: str, batch: Batch) -> Plan:
         tasks = (task for task in plan.tasks.values() if isinstance(task, Task))
         starters = [
@@ -211,7 +215,7 @@ class Engine:
             raw=plan.raw,
             background=spec.background,
             inserted=plan.inserted,
-            inserter=Inserter(self.host.warn),
+            inserter=self.new_inserter(),
         )
 
     def _context_of_turn(

@@ -78,7 +78,7 @@ def _comparison(book: Book, parsed: Parsed, body: str, variables: Mapping[str, A
         inputs=cases,
         stops_early="stop_early" in options,
         variables=None if "raw" in options else variables,
-        warn=state_of(book).engine.host.warn,
+        inserter=state_of(book).engine.new_inserter(),
     )
     score = [one for text in options.get("score", []) for one in _scorers(text, variables)]
     experiments = state_of(book).experiments

@@ -50,9 +50,10 @@ def configure(book: Book, line: str, variables: Mapping[str, Any]) -> None:
         # The known plugins are kept as they were resolved, since the working folder may change.
         known = [] if "" in plugins else state_of(book).engine.registry.plugins
         given["plugins"] = [*known, *filter(None, plugins)]
-    recorded = load_recording(path_from(given["recording"])) if given.get("recording") else []
+    recording = load_recording(path_from(given["recording"])) if given.get("recording") else None
     state_of(book).engine.configure(_updated(old, given), given)
-    state_of(book).engine.replay_cache.add_recorded(recorded)
+    if recording:
+        state_of(book).engine.replay_cache.add_recording(recording)
 
 
 def _changes_server(old: ModelOptions, given: Mapping[str, Any]) -> bool:

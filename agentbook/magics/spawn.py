@@ -49,11 +49,12 @@ def _turn(
     sessions = state_of(book).sessions
     options, agent = parsed.options, book.agents[parsed.words[0]].name
     prompt = typed = "\n".join(filter(None, [parsed.rest, body]))
-    inserter = Inserter(notebook.warn)
+    inserter = sessions.engine.new_inserter()
     if "raw" not in options:
         prompt = templates.fill(typed, partial(inserter.look_up, values=variables))
     if "cells" in options and (prompt.strip() or "params" in options):
         prompt = paragraphs(prompt.strip(), _last_cells(book, notebook, options["cells"], inserter))
+    prompt = inserter.fitted(prompt)
     session, at = options.get("session"), options.get("at")
     if at is None and session and session in book.sessions:
         at = notebook.turns_to_keep(sessions.by_name[session])

@@ -53,6 +53,10 @@ class Plan:
             for reference in templates.references(task.prompt)
             if reference.partition(".")[0] not in tasks
         }
+        for task in tasks.values():
+            own = [one for one in templates.references(task.prompt) if one in self._variables]
+            whole = "\n".join(self._variables[one] for one in own)
+            self._variables |= {one: inserter.fitted(self._variables[one], whole) for one in own}
         context.media = {**context.media, **inserter.media}
         earlier = context.original.record.top.children if context.original else []
         self._past_tasks = {task.key: task for task in earlier}

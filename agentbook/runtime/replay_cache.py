@@ -9,6 +9,7 @@ from itertools import count
 
 from agentbook.core.cache_entries import CacheEntry, CacheKey, RequestDigests, match_of
 from agentbook.store.database import StoreError
+from agentbook.store.recordings import Recording
 from agentbook.store.store import Store
 
 Cell = tuple[str, object]
@@ -27,13 +28,15 @@ class ReplayCache:
         self._executions: dict[str, object] = {}
         self._lock = threading.Lock()
         self.digests = RequestDigests()
+        self.recording_versions: set[int] = set()
 
     @property
     def has_recording(self) -> bool:
         return bool(self._recorded)
 
-    def add_recorded(self, entries: Iterable[CacheEntry]) -> None:
-        for entry in entries:
+    def add_recording(self, recording: Recording) -> None:
+        self.recording_versions.add(recording.version)
+        for entry in recording.entries:
             self._recorded[entry.key.request][entry.key] = entry
 
     def add(self, entry: CacheEntry) -> None:

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from pydantic import TypeAdapter
 
@@ -16,6 +17,11 @@ from agentbook.store.encoding import Encoder, HistoryLoader, cache_entry_from
 
 FORMAT = "agentbook recording"
 MAX_RECORDING_MB = 500
+
+
+class Recording(NamedTuple):
+    version: int
+    entries: list[CacheEntry]
 
 
 def save_recording(path: Path, entries: Iterable[CacheEntry], encode: Encoder) -> None:
@@ -32,7 +38,7 @@ def save_recording(path: Path, entries: Iterable[CacheEntry], encode: Encoder) -
         path.write_text(f'{{{head},\n"takes":[\n{listed}],\n"links":{{\n{linked}}}}}\n', "utf-8")
 
 
-def load_recording(path: Path) -> list[CacheEntry]:
+def load_recording(path: Path) -> Recording:
     """Read and validate a recording, and return its entries under today's keys."""
     try:
         if path.stat().st_size > MAX_RECORDING_MB * 2**20:
@@ -60,7 +66,7 @@ def load_recording(path: Path) -> list[CacheEntry]:
             f"{path} is not a whole recording ({shorten(repr(error), 80)}). "
             "Make one with book.save_recording()."
         ) from None
-    return entries
+    return Recording(recording["version"], entries)
 
 
 def _as_recorded(entry: CacheEntry) -> CacheEntry:

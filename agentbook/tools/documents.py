@@ -62,6 +62,7 @@ def _without_damaged_metadata(data: bytes) -> bytes:
 
 
 def image_block(name: str, data: bytes) -> Json:
+    """Return an image file as a block that the API takes. `name` is for the errors."""
     return block_of(pixels_to_send(name, data))
 
 

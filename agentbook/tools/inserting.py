@@ -11,7 +11,14 @@ from typing import Any
 
 from agentbook.core import phrases, templates
 from agentbook.core.errors import UsageError, errors_about, shorten
-from agentbook.core.media import MAX_MEDIA_MB, MAX_PICTURES, megabytes, pdf_block
+from agentbook.core.media import (
+    MAX_MEDIA_MB,
+    MAX_PICTURES,
+    excess_in,
+    megabytes,
+    named_in,
+    pdf_block,
+)
 from agentbook.core.messages import Json, digest, valid_text
 from agentbook.core.outputs import Artifact
 from agentbook.core.paths import path_from
@@ -26,16 +33,17 @@ MAX_NAME_LENGTH = 300
 FIGURE_DPI = 144
 
 
-class _TooLargeError(Exception):
-    """A file does not fit a prompt. An agent may still read it in parts."""
-
-
 class Inserter:
-    """Gives the text for each reference, and gathers the pictures and PDFs that it names."""
+    """Gives the text for each reference, and gathers the pictures and PDFs that it names.
 
-    def __init__(self, warn: Callable[[str], None]) -> None:
+    A `Path` whose file cannot be sent is never an error. It is inserted as its name, with a
+    warning, since an agent may be able to read the file with its tools.
+    """
+
+    def __init__(self, warn: Callable[[str], None], *, sends_files: bool = True) -> None:
         self.media: dict[str, Json] = {}
-        self._warn, self._has_warned = warn, False
+        self.warn = warn
+        self._sends_files, self._has_warned = sends_files, False
         self._labels: dict[object, tuple[object, str]] = {}
         """By a path or an object's id, the value and its label, so that each is encoded once."""
         self._megabytes = 0.0
@@ -58,6 +66,19 @@ class Inserter:
             value = value.data
         return templates.text_to_insert(reference, value)
 
+    def fitted(self, text: str, prompt: str | None = None) -> str:
+        """Put names in the place of the files, if the prompt would be too large with them.
+
+        `prompt` is the whole prompt, where `text` is only a part of it.
+        """
+        if not (excess := excess_in(media := named_in(prompt or text, self.media))):
+            return text
+        for source, label in self._labels.values():
+            if isinstance(source, Path) and label in media:
+                self._warn_once(f"{excess} Only the files' names were inserted.")
+                text = text.replace(label, str(source))
+        return text
+
     def label_for(self, source: Any, name: str) -> str:
         """Add a picture or a file to `media`, and return the text that stands for it."""
         key = source if isinstance(source, Path) else id(source)
@@ -73,22 +94,29 @@ class Inserter:
                 # The prompt may be telling the agent where to write.
                 self._warn_once(f"There is no file {name}, so only its name was inserted.")
                 return name
+            if not self._sends_files:
+                self._warn_once(
+                    f"Only the name {name} was inserted, as it was when the book's recording was "
+                    "made. To send the file, use a book without that recording."
+                )
+                return name
         try:
             block, id = (
                 _file_block(source)
                 if isinstance(source, Path)
                 else _picture_block("It", _encoded(source))
             )
-        except _TooLargeError as error:
+            if self._megabytes + megabytes(block) > MAX_TOTAL_MB:
+                raise ToolError(
+                    f"With {name}, the pictures and PDFs take more than {MAX_TOTAL_MB} MB in all. "
+                    "Use fewer."
+                )
+        except ToolError as error:
+            if not isinstance(source, Path):
+                raise UsageError(str(error)) from None
             self._warn_once(f"{error} Only its name was inserted, for an agent that can read it.")
             return name
-        except ToolError as error:
-            raise UsageError(str(error)) from None
         self._megabytes += megabytes(block)
-        if self._megabytes > MAX_TOTAL_MB:
-            raise UsageError(
-                f"The pictures and PDFs take more than {MAX_TOTAL_MB} MB in all. Use fewer."
-            )
         phrase = phrases.PICTURE if block["type"] == "image" else phrases.PDF
         # The label must look the same inside JSON, which would escape a backslash or a quote.
         name = valid_text(name).replace("\\", "/").replace('"', "'")
@@ -99,7 +127,7 @@ class Inserter:
     def _warn_once(self, message: str) -> None:
         if not self._has_warned:
             self._has_warned = True
-            self._warn(message)
+            self.warn(message)
 
 
 class TextInserter(Inserter):
@@ -238,14 +266,14 @@ def _file_block(path: Path) -> tuple[Json, str]:
     limit = MAX_MEDIA_MB * 3 // 4 if is_pdf else documents.MAX_IMAGE_FILE_BYTES // 2**20
     try:
         if (size := path_from(path).stat().st_size / 2**20) > limit:
-            raise _TooLargeError(f"{name} has {size:.1f} MB, and a prompt takes {limit}.")
+            raise ToolError(f"{name} has {size:.1f} MB, and a prompt takes {limit}.")
         data = path_from(path).read_bytes()
     except OSError as error:
-        raise UsageError(f"{name} cannot be read: {error.strerror}.") from None
+        raise ToolError(f"{name} cannot be read: {error.strerror}.") from None
     if not is_pdf:
         return _picture_block(name, data)
-    # Counting the pages also refuses a file that is damaged or has a password, as the API would.
+    # Counting the pages also finds a file that is damaged or has a password, which the API refuses.
     if (pages := documents.count_pages(name, data)) > MAX_PICTURES:
-        raise _TooLargeError(f"{name} has {pages:,} pages, and a prompt takes {MAX_PICTURES}.")
+        raise ToolError(f"{name} has {pages:,} pages, and a prompt takes {MAX_PICTURES}.")
     block = pdf_block(base64.b64encode(data).decode(), pages)
     return block, digest(block)
