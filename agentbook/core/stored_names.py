@@ -8,8 +8,10 @@ Two kinds of stored text are parsed again, and are kept elsewhere: the sentence 
 (`core/limits.py`), and every wording that agentbook has sent to models (`core/phrases.py`).
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
+from operator import attrgetter
 from typing import Any, NotRequired, TypedDict
 
 from agentbook.core import events
@@ -27,11 +29,16 @@ class FieldNames:
     """How an object is stored as JSON. Each table maps a stored name to its attribute."""
 
     required: Mapping[str, str]
+    """There are at least two of these, so that `attrgetter` returns a tuple."""
     optional: Mapping[str, str] = field(default_factory=dict)
     """These are written only where their value is true."""
 
+    @cached_property
+    def _required_values(self) -> Callable[[object], Any]:
+        return attrgetter(*self.required.values())
+
     def dump(self, value: object) -> Json:
-        stored = {name: getattr(value, attribute) for name, attribute in self.required.items()}
+        stored = dict(zip(self.required, self._required_values(value), strict=True))
         for name, attribute in self.optional.items():
             if item := getattr(value, attribute):
                 stored[name] = item

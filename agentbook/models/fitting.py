@@ -55,7 +55,7 @@ async def fitted(request: Request, cloud: Cloud, model: str) -> tuple[Request, t
     # Other models keep their own ids, because some gateways pack a signature into them.
     if "claude" in model and _has_invalid_ids(request.messages):
         request = replace(request, messages=_with_blocks(request.messages, _with_valid_id))
-    if not any(True for message in request.messages for _ in _media_in(message["content"])):
+    if not _has_media(request.messages):
         return request, ()
     limits, warnings = image_limits(cloud, model), []
     messages, left_out = within_limits(request.messages, limits)
@@ -82,7 +82,7 @@ def image_limits(cloud: Cloud, model: str) -> ImageLimits:
 
 def within_limits(messages: list[Json], limits: ImageLimits) -> tuple[list[Json], int]:
     """Return the messages without the oldest images that do not fit, and the number of those."""
-    left_out, last_cut = _plan_cuts(messages, limits)
+    left_out, last_cut = _plan_cuts(messages, limits) if _has_media(messages) else (0, 0)
     if not left_out:
         return messages, 0
     numbers = count()
@@ -144,6 +144,16 @@ def _is_media(block: Json) -> bool:
 
 def _has_parts(block: Json) -> bool:
     return block["type"] == "tool_result" and isinstance(block.get("content"), list)
+
+
+def _has_media(messages: list[Json]) -> bool:
+    """Every request is asked this about its whole history, so plain blocks cost no call."""
+    return any(
+        any(_media_in([block]))
+        for message in messages
+        for block in message["content"]
+        if "source" in block or type(block.get("content")) is list
+    )
 
 
 def _media_in(blocks: list[Json]) -> Iterator[Json]:

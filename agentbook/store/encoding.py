@@ -4,6 +4,7 @@ import base64
 import json
 import re
 from collections.abc import Callable, Collection, Generator, Mapping
+from operator import attrgetter
 from typing import Any
 
 from pydantic import BaseModel
@@ -23,6 +24,7 @@ _ANTHROPIC_KEY = re.compile(r"sk-ant-[\w-]{16,}")
 
 EVENT_KINDS = {kind: name for name, (kind, _) in stored_names.EVENTS.items()}
 _LAYOUTS = dict(stored_names.EVENTS.values()) | stored_names.VALUES
+stored_key = attrgetter(*stored_names.CACHE_KEY)
 
 
 class Encoder:
@@ -49,28 +51,23 @@ class Encoder:
         return str(json.loads(self(text))).encode(errors="replace").decode()
 
     def _to_json_value(self, value: Any) -> object:
-        if isinstance(value, History):
+        # This runs for every object of every event, so it compares types and calls no isinstance.
+        if (kind := type(value)) is History:
             self.histories.append(value)
             return value.id
-        if isinstance(value, bytes):
-            return base64.b64encode(value).decode()
-        if isinstance(value, Finding):
-            return _stored_finding(value)
-        if not (layout := _LAYOUTS.get(type(value))):
-            return str(value)
+        if kind is Finding or not (layout := _LAYOUTS.get(kind)):
+            if isinstance(value, bytes):
+                return base64.b64encode(value).decode()
+            return _stored_finding(value) if isinstance(value, Finding) else str(value)
         stored = layout.dump(value)
-        if isinstance(value, events.Outcome):
+        if kind is events.Outcome:
             stored["output"] = _stored_output(value.output)
-        elif isinstance(value, CacheEntry):
+        elif kind is CacheEntry:
             stored["slot"] = stored_key(value.key)
-        elif isinstance(value, events.Asked) and value.media:
+        elif kind is events.Asked and value.media:
             # As a link, a picture is stored once for all the tasks that were asked about it.
             stored["media"] = {label: History().linked(one) for label, one in value.media.items()}
         return stored
-
-
-def stored_key(key: CacheKey) -> list[object]:
-    return [getattr(key, attribute) for attribute in stored_names.CACHE_KEY]
 
 
 def _stored_finding(finding: Finding) -> Json:
