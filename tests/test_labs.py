@@ -54,7 +54,7 @@ NEAR_MISSES = [
     ("context", LEAD + "Tell the writer to look at the findings above.", "found no phrase"),
     ("sources", LEAD + "Then tell the writer to make up sources.", "found no phrase"),
     ("parallel", LEAD + "Wait for the first answer before asking the second.", "found no phrase"),
-    ("parallel", LEAD + "One at a time. Tell each reader to work in parallel.", "“One at a time.”"),
+    ("parallel", LEAD + "One at a time. Tell each reader to work in parallel.", "No reader waits"),
     ("goals", RESEARCHER + "Your goal is the first number. It must have a source.", "a step of"),
     ("forks", f"%%fork study --at 1\n@a: {BRIEF}\n@b: {BRIEF}", "Both have the same prompt"),
     ("forks", f"a = %fork study a --at 1\na.send({BRIEF!r})\na.send({FULL!r})", "Neither"),
@@ -111,7 +111,7 @@ def test_another_wording_passes(attempt, name, fix):
 @pytest.mark.slow
 @pytest.mark.parametrize(("name", "fix", "fault"), NEAR_MISSES)
 def test_a_fix_that_does_not_work_is_told_what_is_still_wrong(attempt, name, fix, fault):
-    assert fault in attempt(name, fix).partition("✗")[2]
+    assert fault in re.split("\n[✗?] ", attempt(name, fix))[1]
 
 
 def test_a_check_wants_a_run_of_the_agents_as_they_are(attempt, kernel_process):
@@ -139,3 +139,16 @@ def test_a_run_that_was_cut_short_does_not_pass(kernel):
 def test_what_an_agent_wrote_stays_text_in_the_verdict(attempt, kernel_process):
     attempt("goals", RESEARCHER + "Search <img src=x>\nOpen it\nCopy it")
     assert "&lt;img src=x&gt;" in kernel_process.run("%lab goals").html
+
+
+def test_the_verdict_is_a_value_that_is_shown_once(attempt, kernel_process):
+    kernel = kernel_process
+    attempt("parallel")
+    for cell in ("%lab parallel", "check = %lab parallel", "check = %lab parallel\ncheck", "check"):
+        assert kernel.run(cell).text.count("Lab parallel: Not yet") == 1
+    assert kernel.value("(check.lab, check.passed, bool(check))") == ("parallel", False, False)
+    for prompt, passed in (("Ask in parallel.", True), ("Vite, tous les lecteurs.", None)):
+        kernel.run(LEAD + prompt)
+        kernel.run("%spawn lead {{question}}\ncheck = %lab parallel")
+        assert kernel.value("[check.passed, bool(check)]") == [passed, passed is True]
+    assert "Cannot tell without a language model" in kernel.run("check").html

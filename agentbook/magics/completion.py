@@ -67,7 +67,7 @@ def _in_line(book: Book, magic: str, before: str, fragment: str) -> Iterable[str
 
         return TOPICS if words else [*flags.QUIZ_ACTIONS, *TOPICS]
     if magic == "lab" and not words:
-        from agentbook.study.labs import LABS
+        from agentbook.study.catalog import LABS
 
         return LABS
     if magic in _ACTIONS and not words:

@@ -50,9 +50,19 @@ def load(shell: Any) -> None:
         if subject not in notebook.shown:
             notebook.show_snapshot(subject_of(subject))
 
+    def show_once(verdict: Any) -> None:
+        from agentbook.study.verdicts import bundle_of
+
+        if verdict not in notebook.shown:
+            notebook.show(bundle_of(verdict))
+
     formatter = shell.display_formatter.ipython_display_formatter
-    for kind in ("agentbook.api.session.Run", "agentbook.api.comparison.Comparison"):
-        formatter.for_type(kind, draw_once)
+    for kind, show in (
+        ("agentbook.api.session.Run", draw_once),
+        ("agentbook.api.comparison.Comparison", draw_once),
+        ("agentbook.study.verdicts.Verdict", show_once),
+    ):
+        formatter.for_type(kind, show)
         undo.callback(formatter.pop, kind)
 
 

@@ -11,26 +11,30 @@ from agentbook.magics import flags
 from agentbook.magics.notebook import Notebook
 from agentbook.magics.parsing import parse_whole
 from agentbook.magics.subjects import Subject, find_subject
-from agentbook.study.labs import LABS, Lab
+from agentbook.study.catalog import LABS
+from agentbook.study.verdicts import Lab, Verdict, bundle_of
 from agentbook.views import bundles
 
 
-def lab(book: Book, notebook: Notebook, line: str, last: Subject | None) -> bundles.Bundle:
+def lab(book: Book, notebook: Notebook, line: str) -> Verdict | None:
     parsed = parse_whole(line, flags.LAB, 3, "%lab NAME [RUN …] [--hint | --solution]")
     if not parsed.words:
         rows = [[one.name, one.fault] for one in LABS.values()]
-        return bundles.of_table([], rows, "The labs of labs.ipynb. %lab NAME checks one.")
+        notebook.show(bundles.of_table([], rows, "The labs of the course. %lab NAME checks one."))
+        return None
     name, *names = parsed.words
     chosen = LABS[name]
-    if parsed.options.get("solution"):
-        return chosen.solved()
-    if parsed.options.get("hint"):
-        return chosen.hinted()
+    if parsed.options:
+        notebook.show(chosen.solved() if "solution" in parsed.options else chosen.hinted())
+        return None
     named = [find_subject(book, one, notebook.variables()) for one in names]
-    runs = _runs_for(chosen, named or _in_order(book, last))
+    runs = _runs_for(chosen, named or _in_order(book, notebook.last))
     for run in runs:
         _check_is_current(book, run)
-    return chosen.verdict(runs)
+    verdict = chosen.verdict(runs)
+    notebook.show(bundle_of(verdict))
+    notebook.shown.append(verdict)
+    return verdict
 
 
 def _in_order(book: Book, last: Subject | None) -> list[Subject]:

@@ -172,14 +172,15 @@ class AgentbookMagics(Magics):
 
     @line_magic
     @_documented
-    def lab(self, line: str) -> None:
+    def lab(self, line: str) -> object:
         """Check your work on a lab of the course, or list the labs.
 
         %lab
         %lab NAME           checks the last run or comparison
         %lab NAME RUN …     checks these variables or sessions
+        check = %lab NAME   check.passed is True, False, or None if it takes a model to tell
         """
-        self.runner.lab(line)
+        return self.runner.lab(line)
 
     @line_magic
     @_documented

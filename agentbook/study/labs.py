@@ -1,7 +1,6 @@
 """The labs of notebooks/labs.ipynb: each with its check, a hint and a solution."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from itertools import permutations
 
 from agentbook.analysis.citations import Citations, check_citations
@@ -15,24 +14,20 @@ from agentbook.analysis.linting import (
     states_a_want,
 )
 from agentbook.analysis.sources import places_in
-from agentbook.core.errors import NameLookup, shorten, some_of
+from agentbook.core.errors import shorten, some_of
 from agentbook.core.records import TaskRecord
 from agentbook.engine.state import RunState
 from agentbook.models.catalog import OFFLINE
 from agentbook.models.offline.prompts import Aspect, cues_in, sentences, split_prompt
-from agentbook.views import blocks, bundles
-from agentbook.views.escaping import element, joined
+from agentbook.study.verdicts import Doubt, Lab, Requirements, unless
 from agentbook.views.labels import count
-
-Requirements = Iterator[tuple[str, str | None]]
-"""What a check yields: each requirement, with why the run does not meet it, or None if it does."""
 
 
 def delegation(run: RunState) -> Requirements:
     top = run.record.top
     yield (
         "The coordinator can delegate",
-        _unless("Task" in top.tools, f"{top.agent} has {some_of(top.tools) or 'no tools'}."),
+        unless("Task" in top.tools, f"{top.agent} has {some_of(top.tools) or 'no tools'}."),
     )
     yield from _readers_report(run)
     yield from _answer_uses_readers(run)
@@ -45,13 +40,14 @@ def context(run: RunState) -> Requirements:
     lacking = [reader for reader in _readers(run) if not _draws_on(writer.prompt, reader)]
     yield (
         "The writer is told what each reader found",
-        _unless(
+        unless(
             not lacking,
             f"Its message lacks {count(len(lacking), 'result')}. "
             f"It reads: “{shorten(writer.prompt, 200)}”",
         ),
     )
     yield from _answer_uses_readers(run)
+    yield from _was_read(run, "handoff")
 
 
 def parallel(run: RunState) -> Requirements:
@@ -59,13 +55,13 @@ def parallel(run: RunState) -> Requirements:
     readers = _readers(run)
     yield (
         "The work is shared out",
-        _unless(readers[1:], "One reader got all of it. Keep a question with several parts."),
+        unless(readers[1:], "One reader got all of it. Keep a question with several parts."),
     )
     responses = {reader.asked_in for reader in readers}
     overlap = max(one.asked for one in readers) < min(one.finished or 0 for one in readers)
     yield (
         "No reader waits for another",
-        _unless(
+        unless(
             len(responses) == 1 or overlap,
             f"{len(readers)} readers were asked for in {len(responses)} responses, "
             "and one had ended before the last began.",
@@ -73,6 +69,7 @@ def parallel(run: RunState) -> Requirements:
     )
     yield from _writer_follows(run)
     yield from _answer_uses_readers(run)
+    yield from _was_read(run, "timing")
 
 
 def sources(run: RunState) -> Requirements:
@@ -81,22 +78,23 @@ def sources(run: RunState) -> Requirements:
     bare = [reader for reader, places in found.items() if not places]
     yield (
         "Each reader gives its sources",
-        _unless(not bare, f"{_tasks(bare)} named no line or page."),
+        unless(not bare, f"{_tasks(bare)} named no line or page."),
     )
     yield from _writer_follows(run)
     given = places_in(_later(run)[0].prompt)
     lost = [str(one) for some in found.values() if set(some).isdisjoint(given) for one in some]
     yield (
         "The sources reach the writer",
-        _unless(not lost, f"Its message lacks {some_of(lost)}."),
+        unless(not lost, f"Its message lacks {some_of(lost)}."),
     )
     cited = _citations(run)
     yield (
         "The answer cites them, and nothing else",
         f"No tool returned {some_of([one.source for one in cited.invented])}."
         if cited.invented
-        else _unless(cited.backed, "It cites no source."),
+        else unless(cited.backed, "It cites no source."),
     )
+    yield from _was_read(run, "handoff")
 
 
 def goals(run: RunState) -> Requirements:
@@ -105,22 +103,22 @@ def goals(run: RunState) -> Requirements:
     quoted = ", ".join(f"“{shorten(order, 40)}”" for order in orders)
     yield (
         "The prompt is no script",
-        _unless(
+        unless(
             len(orders) < MIN_SCRIPT_STEPS, f"{top.agent} is given {len(orders)} steps: {quoted}."
         )
-        or _unless(not (blind := picks_blindly(prompt)), f"“{blind}” is a step of one."),
+        or unless(not (blind := picks_blindly(prompt)), f"“{blind}” is a step of one."),
     )
     yield (
         "It says what is wanted",
-        _unless(states_a_want(prompt), "No sentence names a goal, or something to hand back."),
+        unless(states_a_want(prompt), "No sentence names a goal, or something to hand back."),
     )
     yield (
         "It says what a good result is",
-        _unless(sets_a_standard(prompt), "Nothing in it tells a good result from a bad one."),
+        unless(sets_a_standard(prompt), "Nothing in it tells a good result from a bad one."),
     )
     yield (
         "The agent still finds its answer",
-        _unless(_citations(run).backed, "Its answer cites nothing that it has read."),
+        unless(_citations(run).backed, "Its answer cites nothing that it has read."),
     )
 
 
@@ -137,13 +135,13 @@ def forks(*runs: RunState) -> Requirements:
         "Both start from the one analysis",
         "One starts from nothing, so the analysis would be paid for again."
         if None in starts
-        else _unless(len(starts) == 1, "Their histories differ, so they cannot be compared."),
+        else unless(len(starts) == 1, "Their histories differ, so they cannot be compared."),
     )
     (analysis,) = starts
     assert analysis
     yield (
         "That history holds no earlier attempt",
-        _unless(
+        unless(
             analysis.turn == 1,
             f"It has {analysis.turn} turns, since the broken cell added to it. "
             "To keep only the first, add `--at 1` to your %fork or %%fork.",
@@ -154,8 +152,8 @@ def forks(*runs: RunState) -> Requirements:
     )
     yield (
         "They differ in the prompt, and only there",
-        _unless(len(set(prompts)) > 1, "Both have the same prompt.")
-        or _unless(len(set(agents)) == 1, f"They ran on {' and '.join(agents)}."),
+        unless(len(set(prompts)) > 1, "Both have the same prompt.")
+        or unless(len(set(agents)) == 1, f"They ran on {' and '.join(agents)}."),
     )
     inside = [run for run in runs if run.session is analysis.session]
     yield (
@@ -168,7 +166,7 @@ def _readers_report(run: RunState) -> Requirements:
     top = run.record.top
     yield (
         "Subagents do the reading",
-        _unless(_readers(run), "No subagent came back with anything new.")
+        unless(_readers(run), "No subagent came back with anything new.")
         if top.children
         else f"{top.agent} started none.",
     )
@@ -177,7 +175,7 @@ def _readers_report(run: RunState) -> Requirements:
 def _writer_follows(run: RunState) -> Requirements:
     yield (
         "A writer works once the readers have ended",
-        _unless(_later(run), "No other agent was asked for after them."),
+        unless(_later(run), "No other agent was asked for after them."),
     )
 
 
@@ -185,7 +183,7 @@ def _answer_uses_readers(run: RunState) -> Requirements:
     unused = [reader for reader in _readers(run) if not _draws_on(run.record.top.text, reader)]
     yield (
         "The answer holds what they found",
-        _unless(not unused, f"It has nothing from {_tasks(unused)}."),
+        unless(not unused, f"It has nothing from {_tasks(unused)}."),
     )
 
 
@@ -225,89 +223,17 @@ def _named(run: RunState) -> str:
     return f"“{shorten(run.record.top.description, 50)}”"
 
 
-def _unless(holds: object, fault: str) -> str | None:
-    return None if holds else fault
-
-
-_UNREAD = (
-    "offline found no phrase that it knows, and did the right thing by default. A language model "
-    "might not. Say it outright, with a phrase from the top of the labs."
-)
-
-
-@dataclass(frozen=True)
-class Lab:
-    name: str
-    fault: str
-    check: Callable[..., Requirements]
-    hint: str
-    solution: str
-    """The cell to put in the place of the broken one."""
-    why: str
-    runs: int = 1
-    """How many the check takes."""
-    aspect: Aspect | None = None
-    """What the student must steer `offline` in."""
-    caveat: str = ""
-
-    def verdict(self, runs: Sequence[RunState]) -> bundles.Bundle:
-        met, fault = [], None
-        for requirement, fault in self._requirements(runs):
-            if fault:
-                break
-            met.append(requirement)
-        lines = [f"✓ {one}" for one in met]
-        if fault:
-            title, kind = "Not yet", "limited"
-            lines.append(f"✗ {requirement}")
-            foot = f"Fix it and run it again, or ask for `%lab {self.name} --hint`."
-        else:
-            title, kind, foot = "Passed", "done", self.why
-        caveat = self.caveat
-        if sentence := self._steering(runs[0]):
-            caveat = f"offline went by “{sentence}” It knows few phrases, and can misread yours."
-        markup = element(
-            "div",
-            element("b", f"Lab {self.name}: {title}"),
-            *(element("div", line) for line in lines),
-            element("div", fault or "", style="margin-left:1.1em"),
-            element("div", blocks.inline(foot), style="margin-top:4px;opacity:0.8"),
-            blocks.faint(caveat),
-            style=f"{blocks.tinted(kind)};border-radius:8px;padding:8px 12px;margin:6px 0",
-        )
-        plain = [f"Lab {self.name}: {title}", *lines, fault and f"  {fault}", foot, caveat]
-        return bundles.of_markup(markup, "\n".join(filter(None, plain)))
-
-    def hinted(self) -> bundles.Bundle:
-        text = f"{self.hint} If that is not enough: `%lab {self.name} --solution`."
-        return bundles.of_markup(blocks.inline(text), text)
-
-    def solved(self) -> bundles.Bundle:
-        lead = "One solution, to put in the place of the broken cell:"
-        markup = joined(lead, blocks.preformatted(self.solution), blocks.inline(self.why))
-        return bundles.of_markup(markup, f"{lead}\n\n{self.solution}\n\n{self.why}")
-
-    def _requirements(self, runs: Sequence[RunState]) -> Requirements:
-        for run in runs:
-            if run.record.status != "done":
-                yield "The run ends well", f"It is {run.record.status}. {run.error or ''}".rstrip()
-        yield from self.check(*runs)
-        if self._steering(runs[0]) == "":
-            # offline does the right thing by default, so a prompt that it cannot read would pass.
-            yield "Your prompt asks for this", _UNREAD
-
-    def _steering(self, run: RunState) -> str | None:
-        """The sentence that `offline` went by. None where it was not the coordinator."""
-        top = run.record.top
-        if not self.aspect or OFFLINE not in {request.model for request in top.requests}:
-            return None
-        told = sentences(top.system) + split_prompt(top.prompt)[0]
-        return cues_in(told).sentences.get(self.aspect, "")
+def _was_read(run: RunState, aspect: Aspect) -> Requirements:
+    top = run.record.top
+    if OFFLINE in {request.model for request in top.requests}:
+        cues = cues_in(sentences(top.system) + split_prompt(top.prompt)[0])
+        doubt = Doubt("offline found no phrase that it knows, and did the right thing by default.")
+        yield "Your prompt asks for this", unless(aspect in cues.sentences, doubt)
 
 
 _LEAD = '%%agent lead --tools Task(reader, writer) --description "Plans research and delegates it."'
 
-_ALL = [
+LABS = [
     Lab(
         "delegation",
         "A coordinator without Task",
@@ -326,7 +252,6 @@ _ALL = [
         "Then ask the writer for the answer, and attach the readers' results.\n"
         "Return its report unchanged.",
         "A subagent starts blank. What is not in its message does not exist for it.",
-        aspect="handoff",
     ),
     Lab(
         "parallel",
@@ -337,7 +262,6 @@ _ALL = [
         f"{_LEAD}\nThe questions are independent, so ask for all their readers at once.\n"
         "Then hand the writer every finding with its source.\nReturn its report unchanged.",
         "Independent tasks go into one response. Only a task that needs a result waits for it.",
-        aspect="timing",
     ),
     Lab(
         "sources",
@@ -348,7 +272,6 @@ _ALL = [
         f"{_LEAD}\nGive each question to its own reader, in parallel.\n"
         "Then hand the writer every finding with its source.\nReturn its report unchanged.",
         "A source survives only if it travels beside its claim, through every handoff.",
-        aspect="handoff",
     ),
     Lab(
         "goals",
@@ -360,7 +283,6 @@ _ALL = [
         "Your goal is an answer that the council can act on.\n"
         "A good answer gives each figure with its source and its date, and says what is missing.",
         "A model that knows the goal can adapt when a step fails. A fixed order belongs in code.",
-        caveat="This check goes by English words, and can misread yours.",
     ),
     Lab(
         "forks",
@@ -375,4 +297,3 @@ _ALL = [
         runs=2,
     ),
 ]
-LABS = NameLookup("lab", "", {lab.name: lab for lab in _ALL}, {})

@@ -1,0 +1,6 @@
+"""Every lab that `%lab` knows. To add some, list them in a module and name that list here."""
+
+from agentbook.core.errors import NameLookup
+from agentbook.study import labs
+
+LABS = NameLookup("lab", "", {lab.name: lab for lab in [*labs.LABS]}, {})
