@@ -81,10 +81,10 @@ class Runner:
         agents.agents(self.book, self.notebook, line)
 
     @_errors_on_one_line()
-    def lab(self, line: str) -> None:
+    def lab(self, line: str) -> object:
         from agentbook.magics.labs import lab
 
-        self.notebook.show(lab(self.book, self.notebook, line, self.notebook.last))
+        return lab(self.book, self.notebook, line)
 
     @_errors_on_one_line()
     def quiz(self, line: str) -> None:
