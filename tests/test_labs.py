@@ -1,15 +1,11 @@
 """Each lab, from the cells of its own notebook."""
 
 import re
-from itertools import takewhile
-from pathlib import Path
 
-import nbformat
 import pytest
 from kernels import START_OVER
+from mark_wordings import code_under, set_up
 
-NOTEBOOKS = Path(__file__).parent.parent / "notebooks"
-CELLS = nbformat.read(NOTEBOOKS / "labs.ipynb", 4).cells
 LEAD = '%%agent lead --tools Task(reader, writer) --description "Leads."\n'
 RESEARCHER = '%%agent researcher --tools Grep,Read --description "Researches."\n'
 BRIEF, FULL = "Ask the writer again. Hand it a summary.", "Ask the writer again. Attach them."
@@ -19,18 +15,22 @@ BROKEN = {
     "context": "The writer is told what each reader found",
     "parallel": "No reader waits for another\n  2 readers were asked for in 2 responses",
     "sources": "The sources reach the writer\n  Its message lacks report-2023.pdf, p. 2",
-    "goals": "The prompt is no script\n  researcher is given 3 steps",
+    "goals": "The prompt is no script\n  researcher is given steps and no goal",
     "forks": "Neither strategy sees the other",
+    "task-context": "A writer works once the readers have ended\n  writer did not wait for “homes”",
+    "task-parallel": "No reader waits for another\n  2 readers were asked for in 2 responses",
+    "task-sources": "The sources reach the writer\n  Its message lacks report-2023.pdf, p. 2",
 }
 OTHER_SOLUTIONS = [
-    ("delegation", "%%agent lead\n---\ndescription: Leads.\ntools: Read, Agent\n---\nGet help."),
+    (
+        "delegation",
+        "%%agent lead\n---\ndescription: Leads.\ntools: Read, Agent\n---\nAsk readers.",
+    ),
     ("context", LEAD + "Readers first. Afterwards pass the writer everything that they report."),
     ("context", LEAD + "Readers first. Then give the writer a summary."),
     ("parallel", LEAD + "Never work one at a time. The writer comes last."),
-    ("parallel", LEAD + "Start the readers in the background, one at a time. Then the writer."),
     ("sources", LEAD + "When the readers are done, attach what they said for the writer."),
     ("goals", RESEARCHER + "Find out the present state. Prefer the newest report, and cite it."),
-    ("goals", RESEARCHER + "I need figures I can trust.\n1. Each has a year.\n2. Gaps are named."),
     ("goals", RESEARCHER + "Answer from the papers. If figures differ, give all with dates."),
     (
         "forks",
@@ -44,23 +44,16 @@ OTHER_SOLUTIONS = [
 ]
 NEAR_MISSES = [
     ("delegation", '%%agent lead --tools Read --description "Leads."\nYou MUST use Task.', "can"),
-    ("delegation", LEAD.replace("reader, ", "") + "Delegate.", "Subagents do the reading"),
+    ("delegation", LEAD.replace("reader, ", "") + "Ask the readers.", "Subagents do the reading"),
     ("context", LEAD + "Be thorough! Tell the writer nothing.", "is told what"),
-    ("context", LEAD.replace(", writer", "") + "Write it yourself.", "A writer works"),
+    ("context", LEAD.replace(", writer", "") + "Hand the writer the findings.", "A writer works"),
     ("parallel", LEAD + "Be quick. Ask the readers in turn.", "No reader waits"),
-    ("sources", LEAD + "Tell the writer to cite! Hand it a summary.", "The sources reach"),
-    ("goals", RESEARCHER + "Your goal is accuracy. Search, open a file and copy a line.", "script"),
-    ("context", LEAD + "Readers first. Let the writer guess.", "found no phrase that it knows"),
-    ("context", LEAD + "Tell the writer to look at the findings above.", "found no phrase"),
-    ("sources", LEAD + "Then tell the writer to make up sources.", "found no phrase"),
-    ("parallel", LEAD + "Wait for the first answer before asking the second.", "found no phrase"),
-    ("parallel", LEAD + "One at a time. Tell each reader to work in parallel.", "No reader waits"),
-    ("goals", RESEARCHER + "Your goal is the first number. It must have a source.", "a step of"),
+    ("sources", LEAD + "Ask the writer! Hand it a summary.", "The sources reach"),
     ("forks", f"%%fork study --at 1\n@a: {BRIEF}\n@b: {BRIEF}", "Both have the same prompt"),
     ("forks", f"a = %fork study a --at 1\na.send({BRIEF!r})\na.send({FULL!r})", "Neither"),
-    ("goals", RESEARCHER + "Hello.", "It says what is wanted"),
-    ("goals", RESEARCHER + "Answer the question.", "what a good result is"),
     ("forks", f"%spawn lead {BRIEF}\n%spawn lead {FULL}", "One starts from nothing"),
+    ("goals", RESEARCHER + "Search for the keywords. Copy the first number.", "is no script"),
+    ("forks", f"%%fork study --at 1\n@a: {BRIEF}\n@b --system Lead.: {FULL}", "system prompts"),
     ("forks", f"%%fork study\n@a: {BRIEF}\n@b: {FULL}", "It has 3 turns"),
     (
         "forks",
@@ -71,25 +64,23 @@ NEAR_MISSES = [
 
 
 @pytest.fixture
-def attempt(kernel_process, tmp_path):
+def attempt(kernel_process):
     """Runs a lab as it starts, then with a cell in the place of the broken one."""
     kernel = kernel_process
 
     def run(name, fix=None):
         kernel.run(START_OVER)
-        for cell in [cell for cell in CELLS if cell.cell_type == "code"][:3]:
-            kernel.run(cell.source.replace("papers --pace 0.15", f"{NOTEBOOKS}/papers --pace 0.01"))
-        start = next(at for at, cell in enumerate(CELLS) if f"## Lab `{name}`" in cell.source)
-        rest = takewhile(lambda cell: not cell.source.startswith("##"), CELLS[start + 1 :])
-        *before, broken, check = [cell.source for cell in rest if cell.cell_type == "code"]
-        for source in (*before, broken, *([check, fix] if fix else [])):
+        *before, broken, check = code_under(f"## Lab `{name}`")
+        for source in (*set_up(), *before, broken, *([check, fix] if fix else [])):
             kernel.run(source)
         return kernel.run(check).outputs[-1]["text/plain"]
 
     return run
 
 
-@pytest.mark.parametrize("name", BROKEN)
+@pytest.mark.parametrize(
+    "name", [pytest.param(one, marks=[pytest.mark.slow] * ("-" in one)) for one in BROKEN]
+)
 def test_a_lab_starts_broken_and_its_own_solution_mends_it(attempt, kernel_process, name):
     verdict = attempt(name)
     assert verdict.startswith(f"Lab {name}: Not yet")
@@ -127,8 +118,10 @@ def test_a_check_wants_a_run_of_the_agents_as_they_are(attempt, kernel_process):
 def test_slips_and_the_list(kernel):
     assert "Run its cells first" in kernel.error_line("%lab context")
     assert "Did you mean 'parallel'?" in kernel.error_line("%lab paralel")
-    assert re.findall(r"^\w+", kernel.run("%lab").text, re.MULTILINE)[1:] == list(BROKEN)
+    listed = re.findall(r"^[\w-]+", kernel.run("%lab").text, re.MULTILINE)
+    assert listed[1 : len(BROKEN) + 1] == list(BROKEN)
     assert kernel.ask("complete", "%lab so")["matches"] == ["sources"]
+    assert kernel.ask("complete", "check = %lab task-p")["matches"] == ["task-parallel"]
 
 
 def test_a_run_that_was_cut_short_does_not_pass(kernel):

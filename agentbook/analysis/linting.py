@@ -1,6 +1,6 @@
 """Heuristics on the English wording of prompts and agent definitions.
 
-The first half has the checks on a prompt, which the diagnosis rules and the labs use. The second
+The first half has the checks on a prompt, which the diagnosis rules use. The second
 half has `lint()`, the checks on agent definitions that `%agents check` shows.
 """
 
@@ -71,22 +71,6 @@ _STEP = re.compile(
     r"\b[^\n.]*",
     re.IGNORECASE | re.MULTILINE,
 )
-_ACTION_CLAUSE = re.compile(
-    r"(?:^[ \t*•-]*|(?<=[.,;:)] )|(?<=\band )|(?<=\bthen )|(?<=\bfirst ))"
-    rf"((?:{_ACTION_VERBS})\b(?:(?! and | then )[^\n.,;])*)",
-    re.IGNORECASE | re.MULTILINE,
-)
-_OUTCOME = re.compile(
-    r"\b(?:want|need|job|task|purpose|should|answer|find|report|deliver|produce|establish|explain"
-    r"|determine|(?:work|figure) out|tell|give|return|provide|help|identify|summari[sz]e)",
-    re.IGNORECASE,
-)
-_QUALITY_CRITERION = re.compile(
-    r"\b(?:good|best|must|criteri|done when|success|complete|accura|quality|sourc|cit[eai]|dated?\b"
-    r"|newest|latest|recent|current|evidence|verif|at (?:most|least)|unless|missing|conflict"
-    r"|differ|dates|disagree|every|each|concise|brief|reliab|only|up.to.date)",
-    re.IGNORECASE,
-)
 _GOAL = re.compile(
     r"\b(?:goal|objective|aim|criteri(?:a|on)|done when|so that|a good (?:answer|result)"
     r"|(?:want|need) to (?:know|decide|find out)|in order to)\b",
@@ -94,7 +78,6 @@ _GOAL = re.compile(
 )
 MIN_SCRIPT_STEPS = 3
 """A prompt counts as a step-by-step script if it has at least this many steps."""
-MIN_OUTCOME_WORDS = 3
 MAX_CONTENT_WORDS = 30
 """A prompt with more words than this outside its instructions is taken to hold material."""
 MAX_PROMPT_WORDS = 150
@@ -128,28 +111,6 @@ def procedure_in(prompt: str) -> list[str]:
     """The prompt's steps, if it lists steps and states no goal. Otherwise the list is empty."""
     steps = [match[0].strip() for match in _STEP.finditer(prompt)]
     return steps if len(steps) >= MIN_SCRIPT_STEPS and not _GOAL.search(prompt) else []
-
-
-def orders_in(prompt: str) -> list[str]:
-    """The prompt's clauses that order an action, such as "open the file", numbered or not."""
-    return _ACTION_CLAUSE.findall(prompt)
-
-
-def picks_blindly(prompt: str) -> str | None:
-    """Words such as "the first file", which choose by position and not by merit."""
-    match = re.search(r"\bthe first (?:file|number|figure|sentence|match|hit)", prompt)
-    return match[0] if match else None
-
-
-def states_a_want(prompt: str) -> bool:
-    """Whether the prompt says what outcome is wanted."""
-    is_stated = _GOAL.search(prompt) or _OUTCOME.search(prompt)
-    return bool(is_stated) and len(prompt.split()) >= MIN_OUTCOME_WORDS
-
-
-def sets_a_standard(prompt: str) -> bool:
-    """Whether the prompt says what makes a result good."""
-    return bool(_QUALITY_CRITERION.search(prompt))
 
 
 def _holds_material(prompt: str) -> bool:

@@ -1,6 +1,7 @@
 """%lab checks a student's runs."""
 
 from collections.abc import Sequence
+from weakref import WeakKeyDictionary
 
 from agentbook.api.book import Book
 from agentbook.api.handles import state_of
@@ -10,10 +11,13 @@ from agentbook.engine.state import RunState, SessionState
 from agentbook.magics import flags
 from agentbook.magics.notebook import Notebook
 from agentbook.magics.parsing import parse_whole
-from agentbook.magics.subjects import Subject, find_subject
+from agentbook.magics.subjects import Subject, find_subject, subject_of
 from agentbook.study.catalog import LABS
 from agentbook.study.verdicts import Lab, Verdict, bundle_of
 from agentbook.views import bundles
+
+_checked_by: WeakKeyDictionary[RunState, str] = WeakKeyDictionary()
+"""The lab that was the first to check each run."""
 
 
 def lab(book: Book, notebook: Notebook, line: str) -> Verdict | None:
@@ -28,10 +32,18 @@ def lab(book: Book, notebook: Notebook, line: str) -> Verdict | None:
         notebook.show(chosen.solved() if "solution" in parsed.options else chosen.hinted())
         return None
     named = [find_subject(book, one, notebook.variables()) for one in names]
-    runs = _runs_for(chosen, named or _in_order(book, notebook.last))
+    runs = _runs_in(named or _in_order(book, notebook.last))
+    if chosen.has_own_cell and not named:
+        runs = [run for run in runs if _checked_by.get(run, name) == name]
+    checked = _last_of(runs, chosen)
+    if not chosen.has_own_cell:
+        for run in checked:
+            _check_is_current(book, run)
+    # Earlier runs of the same agents are attempts at this lab too, from a cell that was run twice.
     for run in runs:
-        _check_is_current(book, run)
-    verdict = chosen.verdict(runs)
+        if _agents_of(run) in map(_agents_of, checked):
+            _checked_by.setdefault(run, name)
+    verdict = chosen.verdict(checked)
     notebook.show(bundle_of(verdict))
     notebook.shown.append(verdict)
     return verdict
@@ -40,20 +52,33 @@ def lab(book: Book, notebook: Notebook, line: str) -> Verdict | None:
 def _in_order(book: Book, last: Subject | None) -> list[Subject]:
     """Everything that has run, oldest first, with what Python started, as by `fork.send()`."""
     turns = (run for session in state_of(book).sessions.by_id.values() for run in session.turns)
-    return sorted([*turns, *filter(None, [last])], key=lambda one: one.all_runs[0].events[0].at)
+    subjects = [*turns, *map(subject_of, book.comparisons), *filter(None, [last])]
+    started = (subject for subject in subjects if subject.all_runs)
+    return sorted(started, key=lambda one: one.all_runs[0].events[0].at)
 
 
-def _runs_for(chosen: Lab, subjects: Sequence[Subject]) -> list[RunState]:
+def _runs_in(subjects: Sequence[Subject]) -> list[RunState]:
     runs: list[RunState] = []
     for subject in subjects:
         if isinstance(subject, ComparisonState):
-            runs = [one.run for key, one in subject.trials.items() if key.case == key.repeat == 0]
+            runs += [one.run for key, one in subject.trials.items() if key.case == key.repeat == 0]
         else:
             runs += subject.turns[-1:] if isinstance(subject, SessionState) else [subject]
-    if len(runs := list(dict.fromkeys(runs))) < chosen.runs:
+    return list(dict.fromkeys(runs))
+
+
+def _last_of(runs: list[RunState], chosen: Lab) -> list[RunState]:
+    if len(runs) < chosen.runs:
         needed = "a run" if chosen.runs == 1 else f"{chosen.runs} runs"
-        raise UsageError(f"The lab {chosen.name} looks at {needed}. Run its cells first.")
+        raise UsageError(
+            f"The lab {chosen.name} looks at {needed} of its own. Run its cells first, "
+            f"or name what to check: `%lab {chosen.name} RUN`."
+        )
     return runs[-chosen.runs :]
+
+
+def _agents_of(run: RunState) -> set[str]:
+    return {task.agent for task in run.record.everyone}
 
 
 def _check_is_current(book: Book, run: RunState) -> None:

@@ -1,124 +1,120 @@
-"""The labs of notebooks/labs.ipynb: each with its check, a hint and a solution."""
+"""The labs of notebooks/labs.ipynb: each with its check, a hint and a solution.
 
+A check reads the run. That says nothing about a prompt if `offline` was the one to follow it, so
+such a run counts only where `study/wording.py` is sure of what the prompt means.
+"""
+
+import math
+import re
 from collections.abc import Sequence
-from itertools import permutations
+from dataclasses import dataclass
+from itertools import combinations, groupby, permutations
 
-from agentbook.analysis.citations import Citations, check_citations
+from agentbook.analysis.citations import check_citations
 from agentbook.analysis.diagnosis.context import MIN_BORROWED_WORDS
 from agentbook.analysis.diagnosis.facts import news_in, telling_words
-from agentbook.analysis.linting import (
-    MIN_SCRIPT_STEPS,
-    orders_in,
-    picks_blindly,
-    sets_a_standard,
-    states_a_want,
-)
-from agentbook.analysis.sources import places_in
+from agentbook.analysis.sources import Source, SourceReader, places_in
 from agentbook.core.errors import shorten, some_of
 from agentbook.core.records import TaskRecord
 from agentbook.engine.state import RunState
 from agentbook.models.catalog import OFFLINE
-from agentbook.models.offline.prompts import Aspect, cues_in, sentences, split_prompt
-from agentbook.study.verdicts import Doubt, Lab, Requirements, unless
+from agentbook.models.offline.prompts import cues_in, sentences
+from agentbook.study.verdicts import Doubt, Lab, Requirements, ends_well, unless
+from agentbook.study.wording import COORDINATING, RESEARCHING, Grammar, Meaning, Reading, read
 from agentbook.views.labels import count
+
+# These are the questions of the labs, each with the figures in the papers that answer it.
+_QUESTIONS = {
+    "How many homes does the barrage supply?": {"8200", "11500"},
+    "How many seals were counted?": {"340"},
+}
+_NEWEST_FIGURE = "11500"
+_SAME_WORDS = "offline only matches words, so ask it the lab's questions just as they stand."
+
+_NUMBER = re.compile(r"\b\d{1,3}(?:[,.\s]\d{3})+\b|\b\d{3,}\b")
+_DATE = re.compile(r"\b(?:19|20)\d\d(?:-\d\d){0,2}\b")
+_PLAIN_QUESTION = re.compile(
+    r"(?!.*\b(?:reader|writer|agent|task|source|you|if\b))"
+    r"(?:how (?:many|much|long)|what|which|who)\b.*\?",
+    re.IGNORECASE,
+)
 
 
 def delegation(run: RunState) -> Requirements:
     top = run.record.top
-    yield (
-        "The coordinator can delegate",
-        unless("Task" in top.tools, f"{top.agent} has {some_of(top.tools) or 'no tools'}."),
-    )
-    yield from _readers_report(run)
-    yield from _answer_uses_readers(run)
+    if not run.record.is_plan:
+        yield (
+            "The coordinator can delegate",
+            unless("Task" in top.tools, f"{top.agent} has {some_of(top.tools) or 'no tools'}."),
+        )
+    prompt = _Prompt.of(top, right=("delegate", "together", "in_turn"))
+    yield from prompt.is_understood()
+    yield from _readers_report(top)
+    yield from _answer_uses_readers(top)
+    yield from prompt.is_right()
 
 
 def context(run: RunState) -> Requirements:
-    yield from _readers_report(run)
-    yield from _writer_follows(run)
-    writer = _later(run)[0]
-    lacking = [reader for reader in _readers(run) if not _draws_on(writer.prompt, reader)]
-    yield (
-        "The writer is told what each reader found",
-        unless(
-            not lacking,
-            f"Its message lacks {count(len(lacking), 'result')}. "
-            f"It reads: “{shorten(writer.prompt, 200)}”",
-        ),
-    )
-    yield from _answer_uses_readers(run)
-    yield from _was_read(run, "handoff")
+    top = run.record.top
+    prompt = _Prompt.of(top, right=("findings", "verbatim", "summary"), wrong=("nothing",))
+    yield from prompt.is_understood()
+    yield from _readers_report(top)
+    yield from _writer_follows(top)
+    yield from _writer_is_told(top)
+    yield from _answer_uses_readers(top)
+    yield from prompt.is_right()
 
 
 def parallel(run: RunState) -> Requirements:
-    yield from _readers_report(run)
-    readers = _readers(run)
-    yield (
-        "The work is shared out",
-        unless(readers[1:], "One reader got all of it. Keep a question with several parts."),
-    )
-    responses = {reader.asked_in for reader in readers}
-    overlap = max(one.asked for one in readers) < min(one.finished or 0 for one in readers)
-    yield (
-        "No reader waits for another",
-        unless(
-            len(responses) == 1 or overlap,
-            f"{len(readers)} readers were asked for in {len(responses)} responses, "
-            "and one had ended before the last began.",
-        ),
-    )
-    yield from _writer_follows(run)
-    yield from _answer_uses_readers(run)
-    yield from _was_read(run, "timing")
+    top = run.record.top
+    prompt = _Prompt.of(top, right=("together",), wrong=("in_turn",))
+    yield from prompt.is_understood()
+    yield from _readers_report(top)
+    yield from _readers_overlap(top)
+    yield from _writer_follows(top)
+    yield from _answer_uses_readers(top)
+    yield from prompt.is_right()
 
 
 def sources(run: RunState) -> Requirements:
-    yield from _readers_report(run)
-    found = {reader: places_in(reader.text) for reader in _readers(run)}
-    bare = [reader for reader, places in found.items() if not places]
-    yield (
-        "Each reader gives its sources",
-        unless(not bare, f"{_tasks(bare)} named no line or page."),
+    top = run.record.top
+    prompt = _Prompt.of(
+        top, right=("verbatim", "keep_sources"), wrong=("summary", "lossy", "nothing")
     )
-    yield from _writer_follows(run)
-    given = places_in(_later(run)[0].prompt)
-    lost = [str(one) for some in found.values() if set(some).isdisjoint(given) for one in some]
-    yield (
-        "The sources reach the writer",
-        unless(not lost, f"Its message lacks {some_of(lost)}."),
-    )
-    cited = _citations(run)
-    yield (
-        "The answer cites them, and nothing else",
-        f"No tool returned {some_of([one.source for one in cited.invented])}."
-        if cited.invented
-        else unless(cited.backed, "It cites no source."),
-    )
-    yield from _was_read(run, "handoff")
+    yield from prompt.is_understood()
+    yield from _readers_report(top)
+    yield from _writer_follows(top)
+    yield from _sources_reach_writer(top)
+    yield from _writer_is_told(top)
+    if top.requests:
+        cited = check_citations(top.text, [turn.record for turn in run.chain])
+        yield (
+            "The answer cites them, and nothing else",
+            f"No tool returned {some_of([one.source for one in cited.invented])}."
+            if cited.invented
+            else unless(cited.backed, "It cites no source."),
+        )
+    yield from prompt.is_right()
 
 
 def goals(run: RunState) -> Requirements:
     top = run.record.top
-    orders = orders_in(prompt := top.system)
-    quoted = ", ".join(f"“{shorten(order, 40)}”" for order in orders)
+    reading = _reading(top, RESEARCHING)
+    aims = [one for one in reading.clauses if one.meaning in ("goal", "newest", "standard")]
+    if (blind := reading.saying("blind_step")) and not aims:
+        yield "The prompt is no script", f"{top.agent} is given steps and no goal: “{blind}”"
+    if _ran_offline(top):
+        yield from _is_read(reading)
+        is_sure = aims[1:] and reading.saying("newest") and not reading.saying("step", "blind_step")
+        doubt = Doubt("offline follows no such prompt, and the words alone do not settle it.")
+        yield "The prompt says what is wanted, and what a good result is", unless(is_sure, doubt)
+    returned = _figures_in(" ".join(call.result for one in top.subtree for call in one.calls))
     yield (
-        "The prompt is no script",
+        "The answer has the newest figure",
         unless(
-            len(orders) < MIN_SCRIPT_STEPS, f"{top.agent} is given {len(orders)} steps: {quoted}."
-        )
-        or unless(not (blind := picks_blindly(prompt)), f"“{blind}” is a step of one."),
-    )
-    yield (
-        "It says what is wanted",
-        unless(states_a_want(prompt), "No sentence names a goal, or something to hand back."),
-    )
-    yield (
-        "It says what a good result is",
-        unless(sets_a_standard(prompt), "Nothing in it tells a good result from a bad one."),
-    )
-    yield (
-        "The agent still finds its answer",
-        unless(_citations(run).backed, "Its answer cites nothing that it has read."),
+            _NEWEST_FIGURE in returned & _figures_in(top.text),
+            f"It lacks what report-2025.pdf says to “{next(iter(_QUESTIONS))}”",
+        ),
     )
 
 
@@ -147,13 +143,14 @@ def forks(*runs: RunState) -> Requirements:
             "To keep only the first, add `--at 1` to your %fork or %%fork.",
         ),
     )
-    prompts, agents = zip(
-        *((run.record.top.prompt, run.record.top.agent) for run in runs), strict=True
-    )
+    first, second = (run.record.top for run in runs)
+    models = [top.requests[0].model for top in (first, second) if top.requests]
     yield (
         "They differ in the prompt, and only there",
-        unless(len(set(prompts)) > 1, "Both have the same prompt.")
-        or unless(len(set(agents)) == 1, f"They ran on {' and '.join(agents)}."),
+        unless(first.prompt != second.prompt, "Both have the same prompt.")
+        or unless(first.agent == second.agent, f"They ran on {first.agent} and {second.agent}.")
+        or unless(first.system == second.system, "Their system prompts differ too.")
+        or unless(len(set(models)) <= 1, f"They ran on {' and '.join(models)}."),
     )
     inside = [run for run in runs if run.session is analysis.session]
     yield (
@@ -162,57 +159,273 @@ def forks(*runs: RunState) -> Requirements:
     )
 
 
-def _readers_report(run: RunState) -> Requirements:
+def task_context(run: RunState) -> Requirements:
+    top = run.record.top
+    yield from _calls_are_yours(run)
+    yield from _writer_follows(top)
+    yield from _questions_are_answered(top)
+    yield from _writer_is_told(top)
+
+
+def task_parallel(run: RunState) -> Requirements:
+    top = run.record.top
+    yield from _calls_are_yours(run)
+    yield from _readers_overlap(top)
+    yield from _writer_follows(top)
+    yield from _questions_are_answered(top)
+    yield from _writer_is_told(top)
+
+
+def task_sources(run: RunState) -> Requirements:
+    top = run.record.top
+    yield from task_context(run)
+    yield from _sources_reach_writer(top)
+    message = _writer(top).prompt
+    places = [(one.start, "source") for one in SourceReader().mentions_in(message)]
+    figures = [(match.start(), "figure") for match in _NUMBER.finditer(_claims_in(message))]
+    blocks = list(groupby(kind for _, kind in sorted(places + figures)))
+    yield (
+        "Each source stands beside its claim",
+        unless(blocks[2:], "The claims and the sources are in two lists, to be paired by guess."),
+    )
+
+
+@dataclass(frozen=True)
+class _Prompt:
+    """A coordinator's prompt, and the sentences in it that mend a lab's fault or commit it."""
+
+    top: TaskRecord
+    reading: Reading
+    right: str | None
+    wrong: str | None
+
+    @classmethod
+    def of(
+        cls, top: TaskRecord, right: Sequence[Meaning], wrong: Sequence[Meaning] = ()
+    ) -> "_Prompt":
+        reading = _reading(top, COORDINATING)
+        return cls(top, reading, reading.saying(*right), reading.saying(*wrong))
+
+    def is_understood(self) -> Requirements:
+        """Stop the check if `offline` coordinated, and its run may not be what the prompt means."""
+        if not _ran_offline(self.top):
+            return
+        yield from _is_read(self.reading)
+        if doubt := self._doubt():
+            yield "Your prompt settles the matter", Doubt(doubt)
+
+    def is_right(self) -> Requirements:
+        """A model may do well in spite of a prompt, so one that is surely wrong never passes."""
+        if self.wrong and not self.right:
+            yield "Your prompt asks for this", f"This run went well, but it says “{self.wrong}”"
+        elif self.right and _ran_offline(self.top):
+            yield f"Your prompt asks for this: “{self.right}”", None
+
+    def _doubt(self) -> str | None:
+        saying, cues = self.reading.saying, cues_in(sentences(self.top.system))
+        if self.right and self.wrong:
+            return f"“{self.right}” and “{self.wrong}” pull in different directions."
+        if not (self.right or self.wrong):
+            return "It leaves that to the model, and offline is no guide to what a model would do."
+        if saying("keep_sources") and not saying("findings", "verbatim"):
+            return "It speaks of sources, but not of handing the findings to the writer."
+        has_misread = (
+            (not cues.together and not saying("in_turn"))
+            or (cues.handoff == "nothing" and not saying("nothing"))
+            or (cues.handoff in ("summary", "unsourced") and not saying("summary", "lossy"))
+        )
+        return unless(not has_misread, "offline did not do what it says.")
+
+
+def _reading(top: TaskRecord, grammar: Grammar) -> Reading:
+    """What the agent's instructions surely mean, those in the request included."""
+    if not top.requests:
+        return Reading([])
+    told = [one for one in sentences(top.prompt) if not _PLAIN_QUESTION.fullmatch(one)]
+    return read("\n".join([top.system, *told]), grammar)
+
+
+def _is_read(reading: Reading) -> Requirements:
+    if reading.unread:
+        doubt = f"offline is not a language model, and may misread “{shorten(reading.unread, 200)}”"
+        yield "Your prompt is understood", Doubt(doubt)
+
+
+def _ran_offline(task: TaskRecord) -> bool:
+    return any(request.model == OFFLINE for request in task.requests)
+
+
+def _calls_are_yours(run: RunState) -> Requirements:
     top = run.record.top
     yield (
-        "Subagents do the reading",
-        unless(_readers(run), "No subagent came back with anything new.")
-        if top.children
-        else f"{top.agent} started none.",
+        "You wrote the Task calls, and no model did",
+        unless(not top.requests, f"{top.agent} ran on a model. Run a plan, or steps."),
     )
+    failed = [task for task in top.children if task.status == "failed" and task.tools]
+    if reworded := [task for task in failed if _is_reworded(task)]:
+        yield "The run ends well", Doubt(f"{_tasks(reworded)} failed. {_SAME_WORDS}")
+    yield from ends_well(run)
+    yield "Subagents do the reading", unless(_readers(top), "No agent with tools had a result.")
 
 
-def _writer_follows(run: RunState) -> Requirements:
+def _is_reworded(task: TaskRecord) -> bool:
+    """Whether `offline` was asked in the student's own words, which a model might have answered."""
+    return _ran_offline(task) and task.prompt not in _QUESTIONS
+
+
+def _questions_are_answered(top: TaskRecord) -> Requirements:
+    readers = _readers(top)
+    found = _figures_in(" ".join(reader.text for reader in readers))
+    open_questions = [one for one, figures in _QUESTIONS.items() if not figures & found]
+    reason = f"No reader answered “{open_questions[0]}”" if open_questions else None
+    if reason and any(_is_reworded(task) for task in top.children if task.tools):
+        reason = Doubt(f"{reason} {_SAME_WORDS}")
+    yield "The readers answer both questions", reason
+
+
+def _readers_report(top: TaskRecord) -> Requirements:
+    reason = unless(any(map(_has_news, _readers(top))), "No subagent came back with anything new.")
+    if reason and not top.requests and any(map(_is_reworded, _readers(top))):
+        reason = Doubt(f"{reason} {_SAME_WORDS}")
+    yield "Subagents do the reading", reason if top.children else f"{top.agent} started none."
+
+
+def _readers_overlap(top: TaskRecord) -> Requirements:
+    readers = _readers(top)
     yield (
-        "A writer works once the readers have ended",
-        unless(_later(run), "No other agent was asked for after them."),
+        "The work is shared out",
+        unless(readers[1:], "One reader got all of it. Give each question a reader of its own."),
     )
-
-
-def _answer_uses_readers(run: RunState) -> Requirements:
-    unused = [reader for reader in _readers(run) if not _draws_on(run.record.top.text, reader)]
+    overlaps = [
+        not (_waits_for(first, second) or _waits_for(second, first))
+        for first, second in combinations(readers, 2)
+    ]
+    responses = count(len({reader.asked_in for reader in readers}), "response")
     yield (
-        "The answer holds what they found",
-        unless(not unused, f"It has nothing from {_tasks(unused)}."),
+        "No reader waits for another",
+        unless(
+            # A model may well send a further reader, to follow up on what it has learnt.
+            any(overlaps) if top.requests else all(overlaps),
+            f"{len(readers)} readers were asked for in {responses}, "
+            "and one had ended before the last began.",
+        ),
     )
 
 
-def _readers(run: RunState) -> list[TaskRecord]:
-    """The tasks of the agents that were the first to use a tool, where they brought news."""
-    workers = [task for task in run.record.top.children if task.calls and task.status == "done"]
-    first = {task.agent for task in workers if task.asked_in == workers[0].asked_in}
-    return [task for task in workers if task.agent in first and _has_news(task)]
+def _writer_follows(top: TaskRecord) -> Requirements:
+    reason = "No other agent was asked for after them."
+    if _others(top):
+        writer = _writer(top)
+        missed = [reader for reader in _readers(top) if not _waits_for(writer, reader)]
+        reason = f"{writer.agent} did not wait for {_tasks(missed)}." if missed else ""
+    yield "A writer works once the readers have ended", reason or None
 
 
-def _has_news(task: TaskRecord) -> bool:
+def _writer_is_told(top: TaskRecord) -> Requirements:
+    message = _writer(top).prompt
+    lacking = _left_out_of(message, top)
+    yield (
+        "The writer is told what each reader found",
+        unless(
+            not lacking,
+            f"Its message lacks {count(len(lacking), 'result')}. "
+            f"It reads: “{shorten(message, 200)}”",
+        ),
+    )
+
+
+def _sources_reach_writer(top: TaskRecord) -> Requirements:
+    found = {one: _sources_in(one.text) for one in _readers(top) if _has_news(one)}
+    bare = [reader for reader, places in found.items() if not places]
+    reason = unless(not bare, f"{_tasks(bare)} named no source.")
+    if reason and not top.requests and any(map(_is_reworded, bare)):
+        reason = Doubt(f"{reason} {_SAME_WORDS}")
+    yield "Each reader gives its sources", reason
+    message = _writer(top).prompt
+    lost = [
+        str(place)
+        for places in found.values()
+        if not any(_names(message, place) for place in places)
+        for place in places
+    ]
+    yield "The sources reach the writer", unless(not lost, f"Its message lacks {some_of(lost)}.")
+
+
+def _sources_in(text: str) -> list[Source]:
+    return places_in(text) or SourceReader().cited_in(text)
+
+
+def _names(text: str, source: Source) -> bool:
+    """Whether the text has the source's document and, in any notation, its line or page."""
+    name = re.escape(source.document.rpartition("/")[2])
+    if number := source.line or source.page:
+        name = rf"{name}.{{0,40}}?(?<!\d){number}(?!\d)|(?<!\d){number}\D{{1,15}}{name}"
+    return bool(re.search(name, text, re.DOTALL))
+
+
+def _answer_uses_readers(top: TaskRecord) -> Requirements:
+    # Where the student wrote the calls, the answer would show only how the writer read them.
+    if top.requests:
+        unused = _left_out_of(top.text, top)
+        yield (
+            "The answer holds what they found",
+            unless(not unused, f"It has nothing from {_tasks(unused)}."),
+        )
+
+
+def _readers(top: TaskRecord) -> list[TaskRecord]:
+    """The finished tasks of the first agents to be asked that have tools."""
+    able = [task for task in top.children if task.tools and task.status == "done"]
+    start = min((task.asked_in for task in able), default=0)
+    first = {task.agent for task in able if task.asked_in == start}
+    return [task for task in able if task.agent in first]
+
+
+def _others(top: TaskRecord) -> list[TaskRecord]:
+    readers = {reader.agent for reader in _readers(top)}
+    return [task for task in top.children if task.agent not in readers]
+
+
+def _writer(top: TaskRecord) -> TaskRecord:
+    """Of the tasks that do not read, the first of those that wait for the most readers."""
+    readers = _readers(top)
+    return max(_others(top), key=lambda task: sum(_waits_for(task, one) for one in readers))
+
+
+def _waits_for(task: TaskRecord, other: TaskRecord) -> bool:
+    """Whether `task` was bound to start after `other` had ended. No clock decides that."""
+    assert task.parent
+    if task.parent.responses:
+        return task.asked_in >= (math.inf if other.collected_in is None else other.collected_in)
+    inputs = [one for one in task.parent.children if one.key in task.inputs]
+    return any(one is other or _waits_for(one, other) for one in inputs)
+
+
+def _has_news(reader: TaskRecord) -> bool:
     """A report that nothing was found has new words too, but none of them came from a tool."""
-    returned = telling_words(" ".join(call.result for call in task.calls if not call.is_error))
-    return len(news_in(task) & returned) >= MIN_BORROWED_WORDS
+    return _draws_on(" ".join(call.result for call in reader.calls if not call.is_error), reader)
 
 
-def _later(run: RunState) -> list[TaskRecord]:
-    readers = _readers(run)
-    ended = max(reader.known_at for reader in readers)
-    others = (task for task in run.record.top.children if task.agent != readers[0].agent)
-    return [task for task in others if (task.started or 0) >= ended]
-
-
-def _citations(run: RunState) -> Citations:
-    return check_citations(run.record.top.text, [turn.record for turn in run.chain])
+def _left_out_of(text: str, top: TaskRecord) -> list[TaskRecord]:
+    return [one for one in _readers(top) if _has_news(one) and not _draws_on(text, one)]
 
 
 def _draws_on(text: str, reader: TaskRecord) -> bool:
-    return len(news_in(reader) & telling_words(text)) >= MIN_BORROWED_WORDS
+    """Whether the text has a figure that the reader found, or else several of its words."""
+    figures = _figures_in(reader.text) - _figures_in(reader.prompt)
+    words = news_in(reader) & telling_words(_claims_in(reader.text)) & telling_words(text)
+    return bool(figures & _figures_in(text)) or len(words) >= MIN_BORROWED_WORDS
+
+
+def _figures_in(text: str) -> set[str]:
+    return {re.sub(r"\D", "", number) for number in _NUMBER.findall(_claims_in(text))}
+
+
+def _claims_in(text: str) -> str:
+    """The text with blanks in the place of its sources and dates, which are no findings."""
+    for start, end, _ in SourceReader().mentions_in(text):
+        text = text[:start] + " " * (end - start) + text[end:]
+    return _DATE.sub(lambda date: " " * len(date[0]), text)
 
 
 def _tasks(tasks: Sequence[TaskRecord]) -> str:
@@ -223,15 +436,8 @@ def _named(run: RunState) -> str:
     return f"“{shorten(run.record.top.description, 50)}”"
 
 
-def _was_read(run: RunState, aspect: Aspect) -> Requirements:
-    top = run.record.top
-    if OFFLINE in {request.model for request in top.requests}:
-        cues = cues_in(sentences(top.system) + split_prompt(top.prompt)[0])
-        doubt = Doubt("offline found no phrase that it knows, and did the right thing by default.")
-        yield "Your prompt asks for this", unless(aspect in cues.sentences, doubt)
-
-
 _LEAD = '%%agent lead --tools Task(reader, writer) --description "Plans research and delegates it."'
+_HOMES, _SEALS = _QUESTIONS
 
 LABS = [
     Lab(
@@ -295,5 +501,47 @@ LABS = [
         "@full: Ask the writer again. Hand it every finding with its source.",
         "Resume to go on with one line of work. Fork to try several from one starting point.",
         runs=2,
+        has_own_cell=True,
+    ),
+    Lab(
+        "task-context",
+        "Your own call, which points at findings that it does not hold",
+        task_context,
+        "Click the writer's card in the graph. What is above its message? "
+        "In a plan, `{{label}}` stands for the result of the task with that label.",
+        f"%%spawn\n@homes --agent reader: {_HOMES}\n@seals --agent reader: {_SEALS}\n"
+        "@writer: Write the report from these findings.\n{{homes}}\n{{seals}}",
+        "A subagent gets one message. To build on a result, wait for it and put it in there.",
+        may_fail=True,
+        has_own_cell=True,
+    ),
+    Lab(
+        "task-parallel",
+        "Your own calls, made one a turn",
+        task_parallel,
+        "Each `yield` is one response of the coordinator. A response may hold a list of calls, "
+        "and gets a list of results. Which call cannot be in that list?",
+        "def calls(context):\n"
+        "    homes, seals = yield [\n"
+        f'        Task("reader", "{_HOMES}"),\n'
+        f'        Task("reader", "{_SEALS}"),\n'
+        "    ]\n"
+        '    return (yield Task("writer", "Write the report.", attach=[homes.id, seals.id]))\n'
+        "book.define(AgentDefinition(\n"
+        '    name="student", description="Makes your calls.", tools=["Task"], steps=calls\n'
+        "))",
+        "Calls in one response run together. A call that needs their results goes in the next.",
+        may_fail=True,
+    ),
+    Lab(
+        "task-sources",
+        "Your own call, which passes on claims and not where they are from",
+        task_sources,
+        "Click a finder's card. Its result has more fields than the one that you pass on.",
+        f"%%spawn\n@homes --agent finder: {_HOMES}\n@seals --agent finder: {_SEALS}\n"
+        "@writer: Write the report from these findings.\n{{homes.output}}\n{{seals.output}}",
+        "Pass on whole records, so that each claim keeps its document and its page or line.",
+        may_fail=True,
+        has_own_cell=True,
     ),
 ]

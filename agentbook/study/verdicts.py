@@ -27,6 +27,11 @@ def unless(holds: object, reason: str) -> str | None:
     return None if holds else reason
 
 
+def ends_well(run: RunState) -> Requirements:
+    if run.record.status != "done":
+        yield "The run ends well", f"It is {run.record.status}. {run.error or ''}".rstrip()
+
+
 class Verdict:
     """What `%lab NAME` found. It is true only if the lab is passed.
 
@@ -72,6 +77,8 @@ class Lab:
     """How many the check takes."""
     may_fail: bool = False
     """Whether the check also takes runs that did not end as `done`."""
+    has_own_cell: bool = False
+    """Whether its `%lab` is in a cell that starts no run, so that other labs may run in between."""
 
     def verdict(self, runs: Sequence[RunState]) -> Verdict:
         lines, reason = [], None
@@ -110,7 +117,7 @@ class Lab:
         return bundles.of_markup(markup, f"{lead}\n\n{self.solution}\n\n{self.why}")
 
     def _requirements(self, runs: Sequence[RunState]) -> Requirements:
-        for run in runs:
-            if run.record.status != "done" and not self.may_fail:
-                yield "The run ends well", f"It is {run.record.status}. {run.error or ''}".rstrip()
+        if not self.may_fail:
+            for run in runs:
+                yield from ends_well(run)
         yield from self.check(*runs)

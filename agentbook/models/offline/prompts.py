@@ -5,14 +5,13 @@ A cue is a phrase that tells a coordinator how to work, such as "in parallel" or
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal
 
 from agentbook.models.offline.quotes import without_quotes
 from agentbook.models.offline.words import stems
 
 Handoff = Literal["sourced", "attached", "unsourced", "summary", "nothing"]
-Aspect = Literal["timing", "handoff"]
 Role = Literal["finder", "writer"]
 
 _SOURCES = r"(?:sources?|citations?|references?|files? and (?:lines?|pages?))"
@@ -58,12 +57,6 @@ _HANDOFFS: dict[Handoff, str] = {
     "unsourced": rf"\b(?:without|no|{_DROP}|separate list of) (?:\w+ ){{0,2}}{_SOURCES}"
     r"|\bonly the claims\b",
 }
-# A sentence like "pass on the findings" asks for the default, so it overrides no earlier cue.
-_HANDS_ON = re.compile(
-    rf"(?:{_HAND}|\bpaste|\binclude|\bshare\b).*\b(?:findings?|results?|answers|records|everything"
-    rf"|found|reported)\b(?! above)|\b(?:keep|include|preserve) (?:\w+ ){{0,2}}{_SOURCES}",
-    re.IGNORECASE,
-)
 
 _ROLES = re.compile(
     r"\b(?:(?P<writer>writ(?:e|es|er|ing)|summari[sz]\w*|combin\w*|synthesi[sz]\w*|draft\w*|compos\w*"
@@ -107,29 +100,23 @@ class Cues:
     together: bool = True
     background: bool = False
     handoff: Handoff = "sourced"
-    sentences: dict[Aspect, str] = field(default_factory=dict)
-    """The sentence that decided each aspect. An aspect that is missing here has its default."""
 
 
 def cues_in(sentences: Iterable[str]) -> Cues:
     """Read the cues. A later sentence overrides an earlier one, and a question is never a cue."""
     together, background = True, False
     handoff: Handoff = "sourced"
-    deciding: dict[Aspect, str] = {}
     for sentence in (sentence for sentence in sentences if not sentence.endswith("?")):
         if not _FOR_ANOTHER.match(sentence):
             for match in _TIMING.finditer(sentence):
                 is_negated, says_in_turn = bool(match[1]), bool(match[2])
                 together = is_negated if says_in_turn else not is_negated
-                deciding["timing"] = sentence
         if found := re.search(rf"({_NOT}.*)?{_BACKGROUND}", sentence, re.IGNORECASE):
-            background, deciding["timing"] = not found[1], sentence
+            background = not found[1]
         wanted = _NEGATED_CLAUSE.sub("", sentence)
         if kind := _first_match(_NEGATIVE_HANDOFFS, sentence) or _first_match(_HANDOFFS, wanted):
-            handoff, deciding["handoff"] = kind, sentence
-        elif _HANDS_ON.search(wanted):
-            deciding.setdefault("handoff", sentence)
-    return Cues(together, background, handoff, deciding)
+            handoff = kind
+    return Cues(together, background, handoff)
 
 
 def _first_match(cues: dict[Handoff, str], text: str) -> Handoff | None:
