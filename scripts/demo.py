@@ -30,7 +30,7 @@ def main() -> None:
         for cell in notebook.cells:
             if cell.cell_type == "code" and ("%spawn" in cell.source or "%%fork" in cell.source):
                 print(cell.source, *(text_of(output) for output in cell.outputs), "", sep="\n\n")
-        page = Path("build", path.stem.partition("_")[2]).with_suffix(".html")
+        page = Path("build", path.stem.rpartition("_")[2]).with_suffix(".html")
         page.parent.mkdir(exist_ok=True)
         body = blocks.frame(*map(html_of, notebook.cells))
         page.write_text(blocks.page(f"agentbook: {page.stem}", body, scripts()), encoding="utf-8")
