@@ -7,6 +7,7 @@ from collections import Counter
 from contextlib import closing
 from pathlib import Path
 from queue import Empty
+from zipfile import ZipFile
 
 import pytest
 from kernels import START_OVER
@@ -15,6 +16,7 @@ from lab import Page, jupyterlab
 from agentbook.study import bank
 
 SAMPLE = Path(__file__).parent / "samples" / "format-1" / "study.sqlite"
+QUESTIONS, CARDS = len(bank.questions()), len(bank.cards())
 
 
 @pytest.fixture
@@ -91,7 +93,7 @@ def test_every_option_is_explained_and_a_miss_comes_first_next_time(student):
     assert missed not in known
 
     student.run(START_OVER)
-    assert totals(student)[:3] == ["2 of 49", "1", "46"]
+    assert totals(student)[:3] == [f"2 of {QUESTIONS}", "1", str(QUESTIONS - 3)]
     assert asked_in(sit(student, "--count 1", rightly)[0]) == [missed]
 
 
@@ -100,7 +102,7 @@ def test_a_typo_is_asked_again_and_stopping_keeps_the_answers(student):
     text, prompts = sit(student, "", lambda *_: next(keys))
     assert [prompt.startswith("Type one of") for prompt in prompts[:5]] == [0, 1, 1, 1, 0]
     assert re.search(r"[01] of 1 right", text)
-    assert totals(student)[2] == "48"
+    assert totals(student)[2] == str(QUESTIONS - 1)
 
 
 def test_cards_return_when_they_are_due(student, tmp_path):
@@ -116,7 +118,7 @@ def test_cards_return_when_they_are_due(student, tmp_path):
     for days, due in ((3, "1"), (6, "7")):
         with closing(sqlite3.connect(tmp_path / ".agentbook/study.sqlite")) as database, database:
             database.execute("UPDATE answers SET at = at - ? * 86400", [days])
-        assert totals(student)[3:] == ["7 of 49", due, "42"]
+        assert totals(student)[3:] == [f"7 of {CARDS}", due, str(CARDS - 7)]
 
 
 def test_where_nobody_can_answer_it_is_a_worksheet(student, tmp_path):
@@ -132,8 +134,8 @@ def test_where_nobody_can_answer_it_is_a_worksheet(student, tmp_path):
 def test_progress_of_format_1_opens(student, tmp_path):
     (tmp_path / ".agentbook").mkdir()
     shutil.copy(SAMPLE, tmp_path / ".agentbook")
-    assert totals(student)[::3] == ["1 of 49", "1 of 49"]
-    assert totals(student)[2::3] == ["47", "48"]
+    assert totals(student)[::3] == [f"1 of {QUESTIONS}", f"1 of {CARDS}"]
+    assert totals(student)[2::3] == [str(QUESTIONS - 2), str(CARDS - 1)]
 
 
 @pytest.mark.parametrize("fault", ["damaged", "newer"])
@@ -157,11 +159,56 @@ def test_progress_that_cannot_be_read_is_left_alone(student, tmp_path, fault):
         ("3", "write --count 3"),
         ("--count 0", "Ask for 1 or more"),
         ("export notes.txt", "End it with .apkg"),
+        ("export mydeck", "end it with .apkg"),
+        ("export a.apkg b.apkg", "Choose a.apkg or b.apkg"),
+        ("export a.apkg contxt", "Did you mean 'context'?"),
+        ("context a.apkg", "add `export`"),
+        ("week3.csv", "write --bank before it"),
+        ("exam cards", "Choose cards or exam"),
+        ("progress export", "Choose export or progress"),
+        ("2.4", "nothing on topic 2.4. Choose from: 1.1, 1.2"),
+        ("exam today", "no exam questions on today"),
+        ("exam --minutes 0", "more than 0"),
+        ("exam --minutes nan", "more than 0"),
         ("export nowhere/deck.apkg", "cannot be written"),
     ],
 )
 def test_slips(student, line, message):
     assert message in student.error_line(f"%quiz {line}")
+
+
+def test_a_topic_is_a_number_or_a_name(student):
+    for line, topics in {
+        "1.5": {"1.5"},
+        "1.5, 2.2 # for Monday": {"1.5", "2.2"},
+        "1,5 Today": {"1.5", "today"},
+        "sessions questions": {"sessions"},
+    }.items():
+        asked = asked_in(flat(student.run(f"%quiz --count 99 {line}").text))
+        assert asked == [one for one in bank.questions() if {one.topic, one.exam_topic} & topics]
+
+
+def test_progress_keeps_to_a_topic(student):
+    for line in ("progress 1.5", "1.5 progress", "cards 1.5 progress"):
+        rows = student.run(f"%quiz {line}").text.splitlines()[2:]
+        assert [row.split("  ")[0] for row in rows] == ["1.5 Hooks", "all"]
+
+
+def test_an_option_that_does_nothing_says_so(student):
+    assert "--minutes is ignored" in student.run("%quiz cards --minutes 5").text
+
+
+@pytest.mark.slow
+def test_export_keeps_to_a_topic_in_any_order(student, tmp_path):
+    for line in ("export a.apkg context", "context export a.apkg", "a.apkg cards context EXPORT"):
+        assert "Wrote 7 cards to a.apkg" in student.run(f"%quiz {line}").text
+        with ZipFile(tmp_path / "a.apkg") as deck:
+            notes = deck.extract("collection.anki2", tmp_path)
+        with closing(sqlite3.connect(notes)) as database:
+            tags = database.execute("SELECT tags FROM notes").fetchall()
+        assert ["context" in one for (one,) in tags] == [True] * 7
+    assert "Wrote 7 cards to agentbook.apkg" in student.run("%quiz export context").text
+    assert "Wrote 4 cards to agentbook.apkg" in student.run("%quiz 1.1 export").text
 
 
 def test_anki_imports_the_deck_and_a_second_import_adds_nothing(student, tmp_path):
@@ -199,7 +246,9 @@ def test_the_widget_in_jupyterlab(browser, tmp_path):
         expect(output).to_contain_text("Easy")
         keyboard.press("3")
         expect(output).to_contain_text("1 of 1 right")
-        expect(page.run(2).locator("tr").last).to_contain_text("471 of 49048")
+        expect(page.run(2).locator("tr").last).to_contain_text(
+            f"{QUESTIONS - 2}1 of {CARDS}0{CARDS - 1}"
+        )
         saved = page.saved()
         assert [cell.source for cell in saved.cells] == cells
         assert "widget-view" not in str([cell.outputs for cell in saved.cells])

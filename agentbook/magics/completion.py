@@ -62,10 +62,12 @@ def _in_line(book: Book, magic: str, before: str, fragment: str) -> Iterable[str
         words = parse(before, options, 2).words
     except UsageError:
         return []
-    if magic == "quiz":
-        from agentbook.study.bank import TOPICS
+    # A fragment stops at a dot, so a name that is offered after `1.` would be appended to it.
+    if magic == "quiz" and not before.endswith("."):
+        from agentbook.study.bank import EXAM_TOPICS, TOPICS
 
-        return TOPICS if words else [*flags.QUIZ_ACTIONS, *TOPICS]
+        actions = [] if {*words} & {*flags.QUIZ_ACTIONS} else flags.QUIZ_ACTIONS
+        return [*actions, *EXAM_TOPICS, *TOPICS]
     if magic == "lab" and not words:
         from agentbook.study.catalog import LABS
 

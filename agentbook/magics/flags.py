@@ -139,10 +139,12 @@ LAB = [
     Option("solution", None, "Show a cell that fixes it."),
 ]
 QUIZ = [
-    Option("count", "NUMBER", "Questions or cards to go through. Default: 10.", int),
+    Option("count", "NUMBER", "Questions or cards. Default: 10, and 30 in an exam.", int),
+    Option("minutes", "NUMBER", "For exam: its time. Default: 2 for each question.", float),
+    Option("bank", "FILE", "A teacher's own questions and cards, as YAML or CSV."),
     Option("text", None, "Ask in plain text, with no widget."),
 ]
-QUIZ_ACTIONS = ["cards", "progress", "export"]
+QUIZ_ACTIONS = ["cards", "exam", "results", "progress", "export"]
 PLAN_ENTRY = [_AGENT, _MODEL, _PARAMS, _ISOLATION]
 FORK_ENTRY = [_AGENT, _MODEL, _EFFORT_OF_TOP, _SWAP, _SYSTEM, _TASK, _RESULT]
 

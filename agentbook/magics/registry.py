@@ -185,11 +185,15 @@ class AgentbookMagics(Magics):
     @line_magic
     @_documented
     def quiz(self, line: str) -> None:
-        """Practise for an exam. The questions and the cards are model-written and unofficial.
+        """Practise for an exam. The built-in questions and cards are model-written and unofficial.
 
         %quiz [TOPIC]             scenario questions, with why each option is right or wrong
         %quiz cards [TOPIC]       flashcards, each when it is due
-        %quiz progress            what you know, by topic
-        %quiz export [FILE.apkg]  the cards, for Anki
+        %quiz exam [TOPIC]        a timed mock exam, or the one that is under way
+        %quiz results [TOPIC]     the results of your last mock exam
+        %quiz progress [TOPIC]    what you know, by topic
+        %quiz export [FILE.apkg]  the cards, or those of a TOPIC, for Anki
+
+        A TOPIC is one of the exam's numbers, such as 1.5, or a name, such as context.
         """
         self.runner.quiz(line)

@@ -3,6 +3,7 @@
 
 - id: card-description-or-prompt
   topic: defining
+  exam_topic: "1.2"
   front: >-
     Which part of an agent's definition does a coordinator choose it by?
   back: >-
@@ -11,6 +12,7 @@
 
 - id: card-tool-to-delegate
   topic: defining
+  exam_topic: "1.3"
   front: >-
     Which tool must an agent have in order to delegate?
   back: >-
@@ -18,6 +20,7 @@
 
 - id: card-least-privilege
   topic: defining
+  exam_topic: "2.3"
   front: >-
     Which tools should a subagent get?
   back: >-
@@ -25,6 +28,7 @@
 
 - id: card-model-inherit
   topic: defining
+  exam_topic: "1.2"
   front: >-
     What does `model: inherit` mean?
   back: >-
@@ -32,6 +36,7 @@
 
 - id: card-project-or-user
   topic: defining
+  exam_topic: "1.3"
   front: >-
     A project agent and a user agent have the same name. Which wins?
   back: >-
@@ -39,6 +44,7 @@
 
 - id: card-output-contract
   topic: defining
+  exam_topic: "1.3"
   front: >-
     A system prompt has `<role>` and `<constraints>` sections. Which third section tells
     the agent what its caller expects?
@@ -47,6 +53,7 @@
 
 - id: card-subagent-needs-answer
   topic: defining
+  exam_topic: "1.2"
   front: >-
     What should a subagent do with a question that only the user can answer?
   back: >-
@@ -54,6 +61,7 @@
 
 - id: card-what-subagent-sees
   topic: context
+  exam_topic: "1.3"
   front: >-
     How much of its parent's conversation does an ordinary subagent see?
   back: >-
@@ -61,6 +69,7 @@
 
 - id: card-what-comes-back
   topic: context
+  exam_topic: "1.3"
   front: >-
     What part of a subagent's work enters its parent's context?
   back: >-
@@ -68,6 +77,7 @@
 
 - id: card-hand-over-findings
   topic: context
+  exam_topic: "1.3"
   front: >-
     What should a coordinator hand to the agent that writes the report?
   back: >-
@@ -75,6 +85,7 @@
 
 - id: card-claim-and-source
   topic: context
+  exam_topic: "5.6"
   front: >-
     What form keeps a claim tied to its source across handoffs?
   back: >-
@@ -82,6 +93,7 @@
 
 - id: card-why-dates
   topic: context
+  exam_topic: "5.6"
   front: >-
     Why should a finding carry a date?
   back: >-
@@ -89,6 +101,7 @@
 
 - id: card-real-conflict
   topic: context
+  exam_topic: "5.6"
   front: >-
     Two credible sources disagree about the same period. What should the report do?
   back: >-
@@ -96,6 +109,7 @@
 
 - id: card-trace-a-citation
   topic: context
+  exam_topic: "5.6"
   front: >-
     How do you find where a citation was lost or changed?
   back: >-
@@ -104,6 +118,7 @@
 
 - id: card-run-together
   topic: parallel
+  exam_topic: "1.3"
   front: >-
     How does a coordinator make foreground subagents run at the same time?
   back: >-
@@ -111,6 +126,7 @@
 
 - id: card-when-to-wait
   topic: parallel
+  exam_topic: "1.6"
   front: >-
     When must a task wait for another, even with separate files?
   back: >-
@@ -118,6 +134,7 @@
 
 - id: card-parallel-time
   topic: parallel
+  exam_topic: "1.6"
   front: >-
     Three subagents run in parallel and take 20, 30 and 50 seconds. How long is the wait?
   back: >-
@@ -125,6 +142,7 @@
 
 - id: card-when-background
   topic: parallel
+  exam_topic: "1.6"
   front: >-
     When is a background subagent better than a foreground one?
   back: >-
@@ -132,6 +150,7 @@
 
 - id: card-task-output-or-resume
   topic: parallel
+  exam_topic: "1.7"
   front: >-
     In the classic tool set, how does `TaskOutput` differ from `resume`?
   back: >-
@@ -140,6 +159,7 @@
 
 - id: card-goal-not-script
   topic: parallel
+  exam_topic: "1.3"
   front: >-
     What should an open-ended task give in place of a list of steps?
   back: >-
@@ -147,6 +167,7 @@
 
 - id: card-function-or-agent
   topic: parallel
+  exam_topic: "1.6"
   front: >-
     When does a plain function beat an agent?
   back: >-
@@ -154,6 +175,7 @@
 
 - id: card-pipeline
   topic: orchestration
+  exam_topic: "1.4"
   front: >-
     Which pattern fits fixed steps that each need the result of the one before?
   back: >-
@@ -161,6 +183,7 @@
 
 - id: card-fan-out
   topic: orchestration
+  exam_topic: "1.6"
   front: >-
     Which pattern fits many independent pieces that feed one answer?
   back: >-
@@ -168,6 +191,7 @@
 
 - id: card-conditional
   topic: orchestration
+  exam_topic: "1.2"
   front: >-
     Which pattern fits a costly specialist that few inputs need?
   back: >-
@@ -176,6 +200,7 @@
 
 - id: card-loop-bound
   topic: orchestration
+  exam_topic: "4.4"
   front: >-
     What does a review loop need besides a test for passing?
   back: >-
@@ -183,6 +208,7 @@
 
 - id: card-typed-result
   topic: orchestration
+  exam_topic: "4.4"
   front: >-
     What should a subagent return when code will branch on its answer?
   back: >-
@@ -190,6 +216,7 @@
 
 - id: card-failure-or-empty
   topic: orchestration
+  exam_topic: "5.3"
   front: >-
     Why must a failed search not return an empty list?
   back: >-
@@ -198,6 +225,7 @@
 
 - id: card-narrow-split
   topic: orchestration
+  exam_topic: "1.2"
   front: >-
     Every subagent did its task well, yet whole subjects are missing. Where do you look first?
   back: >-
@@ -205,6 +233,7 @@
 
 - id: card-when-resume
   topic: sessions
+  exam_topic: "1.7"
   front: >-
     When should you resume a session?
   back: >-
@@ -212,6 +241,7 @@
 
 - id: card-when-fork
   topic: sessions
+  exam_topic: "1.7"
   front: >-
     When should you fork a session?
   back: >-
@@ -219,6 +249,7 @@
 
 - id: card-when-fresh
   topic: sessions
+  exam_topic: "1.7"
   front: >-
     When is a new session with a summary better than resuming?
   back: >-
@@ -226,6 +257,7 @@
 
 - id: card-fork-and-original
   topic: sessions
+  exam_topic: "1.7"
   front: >-
     What does a turn in a fork add to the original session's history?
   back: >-
@@ -233,6 +265,7 @@
 
 - id: card-stale-files
   topic: sessions
+  exam_topic: "1.7"
   front: >-
     A few files changed since a session read them. What do you tell it on resuming?
   back: >-
@@ -240,6 +273,7 @@
 
 - id: card-fair-comparison
   topic: sessions
+  exam_topic: "1.7"
   front: >-
     What may differ between the branches of a fair comparison?
   back: >-
@@ -248,6 +282,7 @@
 
 - id: card-why-repeat
   topic: sessions
+  exam_topic: "1.7"
   front: >-
     Why run each strategy more than once before you pick a winner?
   back: >-
@@ -255,6 +290,7 @@
 
 - id: card-what-worktree-gives
   topic: safety
+  exam_topic: "1.6"
   front: >-
     What does a worktree give an agent?
   back: >-
@@ -262,6 +298,7 @@
 
 - id: card-worktree-limit
   topic: safety
+  exam_topic: "2.3"
   front: >-
     Does a worktree keep an agent from a live database?
   back: >-
@@ -269,6 +306,7 @@
 
 - id: card-rule-that-must-hold
   topic: safety
+  exam_topic: "1.4"
   front: >-
     Where does a rule belong if it must hold every time?
   back: >-
@@ -277,6 +315,7 @@
 
 - id: card-hook-that-blocks
   topic: safety
+  exam_topic: "1.5"
   front: >-
     Which hook can stop a tool call: `PreToolUse` or `PostToolUse`?
   back: >-
@@ -284,6 +323,7 @@
 
 - id: card-when-approval
   topic: safety
+  exam_topic: "1.4"
   front: >-
     Which calls are worth a person's approval?
   back: >-
@@ -292,6 +332,7 @@
 
 - id: card-prompt-injection
   topic: safety
+  exam_topic: "2.3"
   front: >-
     What is prompt injection?
   back: >-
@@ -300,6 +341,7 @@
 
 - id: card-contain-injection
   topic: safety
+  exam_topic: "2.3"
   front: >-
     How do you limit the harm that an injected instruction can do?
   back: >-
@@ -356,3 +398,193 @@
   back: >-
     Yes, if it has `Agent`, which an omitted tool list includes. By default they nest to three
     levels below the main agent.
+
+- id: card-loop-stop-reasons
+  topic: "1.1"
+  front: >-
+    Which `stop_reason` keeps an agent loop going, and which ends it normally?
+  back: >-
+    On `tool_use`, run the calls and send their results. On `end_turn`, finish.
+
+- id: card-loop-results
+  topic: "1.1"
+  front: >-
+    A response makes three tool calls. What must the next message hold?
+  back: >-
+    Three `tool_result` blocks, each with its call's id, ahead of any text.
+
+- id: card-loop-max-tokens
+  topic: "1.1"
+  front: >-
+    A response stops with `max_tokens` in the middle of a tool call. Do you run the call?
+  back: >-
+    No. Its input may be incomplete. Ask again with a higher limit.
+
+- id: card-loop-cap
+  topic: "1.1"
+  front: >-
+    What is a cap on an agent's turns for?
+  back: >-
+    It is a safety net against a runaway. Reaching it means unfinished, and `end_turn` is the normal
+    way to stop.
+
+- id: card-hub
+  topic: "1.2"
+  front: >-
+    Why do subagents report to the coordinator, and not to each other?
+  back: >-
+    So that one place sees every result and failure, and decides what each agent is told.
+
+- id: card-coordinator-jobs
+  topic: "1.2"
+  front: >-
+    What are a coordinator's jobs?
+  back: >-
+    To divide the request, choose the subagents, brief them, check and combine their results, and
+    delegate again for any gap.
+
+- id: card-handoff-to-a-person
+  topic: "1.4"
+  front: >-
+    What does a handoff to a person hold, if they cannot see the chat?
+  back: >-
+    Who and what it concerns, the exact figures, what was found and tried, and a proposed next step.
+
+- id: card-hook-after
+  topic: "1.5"
+  front: >-
+    What is a `PostToolUse` hook good for?
+  back: >-
+    Changing a result before the model reads it: converting units, trimming fields or removing
+    secrets. Also for logging.
+
+- id: card-hook-reason
+  topic: "1.5"
+  front: >-
+    What should a hook say when it denies a call?
+  back: >-
+    Which rule applies, and what to do in its place. The model reads the reason.
+
+- id: card-hook-matcher
+  topic: "1.5"
+  front: >-
+    A hook guards `Write`. What else can change a file?
+  back: >-
+    `Edit`, `Bash` and any other tool that writes. A hook runs only for the tools that it matches.
+
+- id: card-chain-or-adapt
+  topic: "1.6"
+  front: >-
+    When does a fixed chain of steps beat a plan that adapts?
+  back: >-
+    When the steps are known in advance. In an open inquiry, each finding decides the next step.
+
+- id: card-tool-what-model-sees
+  topic: "2.1"
+  front: >-
+    What does a model know about a tool?
+  back: >-
+    Its name, its description and its input schema. It never sees the code.
+
+- id: card-tool-description
+  topic: "2.1"
+  front: >-
+    What does a good tool description say?
+  back: >-
+    What the tool does and returns, the form of its inputs, its limits and side effects, and when to
+    use another tool.
+
+- id: card-tool-confused
+  topic: "2.1"
+  front: >-
+    A model confuses two tools. What do you try first?
+  back: >-
+    Names and descriptions that tell them apart. Then look for wording in the system prompt that
+    favours one.
+
+- id: card-error-contents
+  topic: "2.2"
+  front: >-
+    What should a tool's error tell the model?
+  back: >-
+    The kind of failure, whether a retry can help, and what to change or do next.
+
+- id: card-error-kinds
+  topic: "2.2"
+  front: >-
+    A timeout, a malformed input, a broken business rule and a denied permission: which is worth
+    repeating unchanged?
+  back: >-
+    Only the timeout. Correct the input, explain the rule, and escalate the permission.
+
+- id: card-error-flag
+  topic: "2.2"
+  front: >-
+    How is a tool's result marked as a failure?
+  back: >-
+    With `is_error` on the `tool_result` in the Messages API, and `isError` in MCP.
+
+- id: card-too-many-tools
+  topic: "2.3"
+  front: >-
+    What happens as one agent is given more and more tools?
+  back: >-
+    It chooses among them less reliably, and strays from its role. Divide them among subagents by
+    job.
+
+- id: card-retry-contents
+  topic: "4.4"
+  front: >-
+    What goes into a retry after a failed validation?
+  back: >-
+    The source, the failed output, and exactly what was wrong with it.
+
+- id: card-retry-useless
+  topic: "4.4"
+  front: >-
+    When can no retry mend an extraction?
+  back: >-
+    When the source lacks the information. Allow a null, or the model may invent a value.
+
+- id: card-schema-limits
+  topic: "4.4"
+  front: >-
+    Which errors does an enforced schema leave possible?
+  back: >-
+    Errors of meaning: a wrong value, swapped fields, or items that do not add up. Check those in
+    code.
+
+- id: card-summary-loses
+  topic: "5.1"
+  front: >-
+    What do repeated summaries lose first, and how do you keep it?
+  back: >-
+    Exact figures, dates and ids. Keep them in a block of facts that is never summarised.
+
+- id: card-long-input-middle
+  topic: "5.1"
+  front: >-
+    Which part of a long input is most easily overlooked?
+  back: >-
+    The middle. Put the key findings first, and give the rest headings.
+
+- id: card-trim-results
+  topic: "5.1"
+  front: >-
+    Tool results are filling the context. What is the first remedy?
+  back: >-
+    Cut each to the fields that matter, before it enters the history.
+
+- id: card-failure-report
+  topic: "5.3"
+  front: >-
+    What should a subagent that failed give its coordinator?
+  back: >-
+    What failed and why, what it tried, any partial results, and what else might work.
+
+- id: card-failure-local
+  topic: "5.3"
+  front: >-
+    Which failures should a subagent handle itself?
+  back: >-
+    Passing ones, with a few retries. It reports those that it cannot resolve.

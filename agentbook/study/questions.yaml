@@ -3,6 +3,7 @@
 
 - id: description-chooses-the-agent
   topic: defining
+  exam_topic: "1.2"
   scenario: >-
     A support coordinator has two subagents, described as "Helps with accounts" and "Helps with
     customers". Their system prompts say in detail that the first handles billing and the second
@@ -29,6 +30,7 @@
 
 - id: no-task-no-delegation
   topic: defining
+  exam_topic: "1.3"
   scenario: >-
     A research coordinator's tools are `Read`, `Grep` and `WebSearch`. Three subagents are defined
     with clear descriptions, and its prompt tells it to use them. It does all the research itself,
@@ -57,6 +59,7 @@
 
 - id: tools-for-a-reviewer
   topic: defining
+  exam_topic: "2.3"
   scenario: >-
     In Claude Code, a subagent is to search a repository for unsafe SQL and report each case with
     its file and line. It runs no tests, and people will make the fixes. Which tool list suits it best?
@@ -82,6 +85,7 @@
 
 - id: model-for-each-role
   topic: defining
+  exam_topic: "1.2"
   scenario: >-
     A legal coordinator on Opus weighs hard questions about contracts. It sends hundreds of simple
     date extractions to a subagent whose `model` is `inherit`, and these make up most of the bill.
@@ -109,6 +113,7 @@
 
 - id: project-agent-shadows-user-agent
   topic: defining
+  exam_topic: "1.3"
   scenario: >-
     You keep an agent named `reviewer` in `~/.claude/agents/`. You clone a team's repository, whose
     `.claude/agents/` also has an agent named `reviewer`, with another prompt and other tools. What
@@ -135,6 +140,7 @@
 
 - id: prompt-lacks-output-contract
   topic: defining
+  exam_topic: "1.3"
   scenario: >-
     A log analyst's system prompt has a `<role>` section and a `<constraints>` section. Its analysis
     is sound, but it returns an essay on one run and a table on the next, and it often omits the
@@ -161,6 +167,7 @@
 
 - id: subagent-cannot-ask
   topic: defining
+  exam_topic: "1.2"
   scenario: >-
     A subagent cleans customer records. Its prompt says to ask the user whenever two records might
     be the same person, since only the user can tell. No question ever reaches the user. How should
@@ -187,6 +194,7 @@
 
 - id: subagent-starts-blank
   topic: context
+  exam_topic: "1.3"
   scenario: >-
     A user tells a coordinator that a supplier contract is under Irish law. Ten turns later the
     coordinator gives a subagent the task "Review the termination clause in `supply.md`". The file
@@ -207,7 +215,7 @@
       why: >-
         The subagent never saw the remark, so it could not weigh it.
     - text: >-
-        The subagent lacked a tool for searching legal sources.
+        The subagent had no search tool.
       why: >-
         No legal source says what this user told the coordinator.
   today: >-
@@ -216,6 +224,7 @@
 
 - id: pass-complete-findings
   topic: context
+  exam_topic: "1.3"
   scenario: >-
     Three researchers return twenty findings in all, with exact figures, about two pages of text.
     The coordinator gives the writer a three-sentence summary of them. The report is vague and has
@@ -241,6 +250,7 @@
 
 - id: claim-apart-from-source
   topic: context
+  exam_topic: "5.6"
   scenario: >-
     A medical review passes through a searcher, a merger and a writer. The searcher returns prose
     with remarks such as "one trial found", and a list of papers at the end. In the final review
@@ -257,7 +267,7 @@
       why: >-
         A better list still does not say which entry belongs to which claim.
     - text: >-
-        The full text of every paper, so that the writer can match the claims
+        The full text of each paper, with the findings in a separate list
       why: >-
         The writer must then redo the searcher's work, in a crowded context.
     - text: >-
@@ -267,6 +277,7 @@
 
 - id: dates-explain-conflict
   topic: context
+  exam_topic: "5.6"
   scenario: >-
     Two subagents report a company's head count as 4,100 and 5,300, each with a link. The writer
     calls the sources contradictory. You open the links and find that both are right, three years
@@ -292,6 +303,7 @@
 
 - id: trace-missing-citation
   topic: context
+  exam_topic: "5.6"
   scenario: >-
     A market report comes out with no citations, though the writer's prompt asks for them. The trace
     shows that the researchers returned a URL with each claim. The task that the coordinator wrote
@@ -318,6 +330,7 @@
 
 - id: trace-wrong-citation
   topic: context
+  exam_topic: "5.6"
   scenario: >-
     An audit memo credits a fraud figure to the annual report, but the figure is from a press
     article. The reader subagent returned it with the article as its source. The coordinator's task
@@ -344,6 +357,7 @@
 
 - id: keep-bulk-out-of-coordinator
   topic: context
+  exam_topic: "5.1"
   scenario: >-
     An incident coordinator reads 40 long log files itself, to find a few relevant lines in each. By
     the time it plans the repair, its context is nearly full and it loses track of earlier
@@ -369,6 +383,7 @@
 
 - id: calls-in-one-response
   topic: parallel
+  exam_topic: "1.3"
   scenario: >-
     A coordinator checks four suppliers, with one foreground subagent each. The checks are
     independent and take a minute each, yet the run takes over four minutes. The trace shows four
@@ -397,6 +412,7 @@
 
 - id: dependent-task-waits
   topic: parallel
+  exam_topic: "1.6"
   scenario: >-
     To save time, a coordinator starts a sales query, a returns query and a chart maker in one
     response. The two queries are independent, and the chart needs the results of both. The chart
@@ -424,6 +440,7 @@
 
 - id: background-for-long-work
   topic: parallel
+  exam_topic: "1.6"
   scenario: >-
     A coordinator needs a 15-minute licence scan of a repository, but only for the last section of
     its report. Meanwhile it has several rounds of unrelated work to do with the user. How should it
@@ -451,6 +468,7 @@
 
 - id: collect-background-result
   topic: parallel
+  exam_topic: "1.6"
   scenario: >-
     A coordinator starts a load test with `run_in_background` and gets back a task id. Its other
     work is now done, and it needs the test's figures, but the test is still running. In the classic
@@ -479,6 +497,7 @@
 
 - id: resume-a-subagent
   topic: parallel
+  exam_topic: "1.7"
   scenario: >-
     A subagent has read 60 contracts and returned a short list of risky ones. The coordinator now
     has a follow-up about details that the subagent read but did not report. The contracts have not
@@ -494,7 +513,7 @@
       why: >-
         The same definition does not mean the same memory. Each new call starts blank.
     - text: >-
-        Search the coordinator's history for the contracts' text.
+        Search the coordinator's history.
       why: >-
         Only the final answer came back to the coordinator.
     - text: >-
@@ -507,6 +526,7 @@
 
 - id: goals-over-procedures
   topic: parallel
+  exam_topic: "1.3"
   scenario: >-
     A coordinator tells each research subagent to run three given searches, open the first two hits
     of each, and summarise them. On unusual topics the hits are irrelevant, and the subagents
@@ -534,6 +554,7 @@
 
 - id: function-beats-agent
   topic: parallel
+  exam_topic: "1.6"
   scenario: >-
     A nightly job starts one subagent for each of 5,000 invoices, to check that the line amounts add
     up to the total. The invoices are already valid JSON. The job is slow and costly, and now and
@@ -560,6 +581,7 @@
 
 - id: fixed-order-pipeline
   topic: orchestration
+  exam_topic: "1.4"
   scenario: >-
     Every insurance claim must be extracted, then checked against the policy, then answered in a
     letter. Each step needs the result of the one before. A coordinator model chooses the steps, and
@@ -585,6 +607,7 @@
 
 - id: fan-out-then-join
   topic: orchestration
+  exam_topic: "1.6"
   scenario: >-
     One agent reviews 30 unrelated leases in a single conversation. It is slow, and it starts to mix
     up the terms of different leases. You need a review of each, and then one ranking of all 30 by
@@ -611,6 +634,7 @@
 
 - id: spawn-only-when-needed
   topic: orchestration
+  exam_topic: "1.2"
   scenario: >-
     Every pull request goes to a costly subagent that reviews database migrations. Migrations always
     live under `migrations/`, and about one request in twenty touches that folder. How do you cut
@@ -636,6 +660,7 @@
 
 - id: bound-the-review-loop
   topic: orchestration
+  exam_topic: "4.4"
   scenario: >-
     A writer and a reviewer pass a help article back and forth until the reviewer approves. The
     reviewer has a clear checklist, and most articles pass by the second round. A few can never meet
@@ -661,6 +686,7 @@
 
 - id: typed-result-for-code
   topic: orchestration
+  exam_topic: "4.4"
   scenario: >-
     Your code deploys a release if a checker subagent's answer contains the word "pass". Yesterday
     it deployed on the answer "Two tests did not pass". What is the most reliable fix?
@@ -686,18 +712,19 @@
 
 - id: report-partial-results
   topic: orchestration
+  exam_topic: "5.3"
   scenario: >-
     Five subagents each gather prices for one region. Four succeed, and the fifth still times out
     after its retries. The user needs a briefing today and can use an incomplete one. What should
     the failed task give the coordinator?
   right:
     text: >-
-      An error that says what was tried and what failed, with any prices found so far
+      An error that explains the failure, plus any prices so far
     why: >-
       The coordinator can then use what there is and name the gap in the briefing.
   wrong:
     - text: >-
-        An empty list of prices, so that the run can go on as normal
+        An empty list of prices, which lets the run continue
       why: >-
         An empty success reads as "this region has no prices". The failure is hidden.
     - text: >-
@@ -705,12 +732,13 @@
       why: >-
         That throws away four good results which the user could use.
     - text: >-
-        A set of prices estimated from what is usual for such a region
+        A set of prices, estimated from what was found in the other regions
       why: >-
         Guesses would pass for gathered data, and nobody would know of the gap.
 
 - id: decomposition-too-narrow
   topic: orchestration
+  exam_topic: "1.2"
   scenario: >-
     Asked how a city can cut its transport emissions, a coordinator assigns three tasks: electric
     cars, car chargers and car subsidies. Each subagent covers its task well, and the writer uses
@@ -737,6 +765,7 @@
 
 - id: resume-to-continue
   topic: sessions
+  exam_topic: "1.7"
   scenario: >-
     Yesterday an agent traced a billing bug through a dozen files, and its session has plenty of
     room left. Nothing in the repository has changed. Today you want it to go on with the same
@@ -762,6 +791,7 @@
 
 - id: fork-for-alternatives
   topic: sessions
+  exam_topic: "1.7"
   scenario: >-
     An agent has spent an hour studying a data warehouse. You want two migration plans from it, one
     gradual and one all at once. Both should draw on the whole study, and neither should be
@@ -787,6 +817,7 @@
 
 - id: fresh-session-with-summary
   topic: sessions
+  exam_topic: "1.7"
   scenario: >-
     A long session from last month is full of file contents and test output. Since then most of that
     code has been rewritten. A few design decisions from the session still hold, and you want to
@@ -812,6 +843,7 @@
 
 - id: tell-resumed-session-what-changed
   topic: sessions
+  exam_topic: "1.7"
   scenario: >-
     An agent has analysed 50 policy documents, and its session has plenty of room left. Overnight a
     colleague revised two of them. You want an up-to-date analysis with the least repeated work.
@@ -837,6 +869,7 @@
 
 - id: compare-one-change-at-a-time
   topic: sessions
+  exam_topic: "1.7"
   scenario: >-
     You fork one session to learn whether a writer cites better from full records or from a summary.
     The records branch runs on Opus and the summary branch on Haiku. Over twenty runs each, the
@@ -863,6 +896,7 @@
 
 - id: one-run-is-no-verdict
   topic: sessions
+  exam_topic: "1.7"
   scenario: >-
     You try two prompts for ticket triage, in two forks of one session, with the same model and
     tools. On one ticket, run once, the first scores 8 and the second 7. A colleague wants to adopt
@@ -889,6 +923,7 @@
 
 - id: fork-before-the-wrong-turn
   topic: sessions
+  exam_topic: "1.7"
   scenario: >-
     For eight turns an agent builds a sound picture of an outage. In turn nine you give it a false
     clue, and the next six turns chase it, changing no files. You want to go on with all of the
@@ -914,6 +949,7 @@
 
 - id: worktree-for-each-writer
   topic: safety
+  exam_topic: "1.6"
   scenario: >-
     Three subagents each try a different refactoring of the same module, at the same time, in one
     checkout. They overwrite each other's edits, and their test runs fail at random. You want to
@@ -940,6 +976,7 @@
 
 - id: worktree-is-no-sandbox
   topic: safety
+  exam_topic: "2.3"
   scenario: >-
     An agent is to try out a schema migration, using `Bash` in its own worktree. The shell's
     environment holds credentials for the production database. What best keeps production safe?
@@ -958,12 +995,13 @@
       why: >-
         That rests on the agent getting it right each time, with live credentials in hand.
     - text: >-
-        Review the worktree's diff before anything from it is merged.
+        Review the worktree's diff, and merge only what is safe.
       why: >-
         The commands have run by then, and their effects on a database are not in the diff.
 
 - id: prompt-is-no-guard
   topic: safety
+  exam_topic: "1.5"
   scenario: >-
     A support agent's prompt says never to grant a discount above 20%. In a few chats out of a
     thousand, a customer talks it into more. The business says that this must not happen at all.
@@ -989,6 +1027,7 @@
 
 - id: approve-the-risky-call
   topic: safety
+  exam_topic: "1.4"
   scenario: >-
     An operations agent makes hundreds of harmless read calls a day, and a few calls that delete
     storage volumes. Whether a deletion is right depends on plans that only the engineer on call
@@ -1016,6 +1055,7 @@
 
 - id: limit-what-injection-can-do
   topic: safety
+  exam_topic: "2.3"
   scenario: >-
     A subagent summarises public web pages. It has inherited tools that read customer files and send
     email. One page holds hidden text that tells it to mail out the customer list, and it tries to.
@@ -1042,6 +1082,7 @@
 
 - id: shell-defeats-read-only
   topic: safety
+  exam_topic: "2.3"
   scenario: >-
     To make a code auditor read-only, you removed `Write` and `Edit`, which left `Read`, `Grep`,
     `Glob` and `Bash`. Its job is only to search and read. After a run you find that it changed a
@@ -1067,6 +1108,7 @@
 
 - id: enforce-a-prerequisite
   topic: safety
+  exam_topic: "1.4"
   scenario: >-
     A bank's agent has a `verify_identity` tool and a `change_address` tool. Its prompt says to
     verify first, but logs show a few address changes with no verification. What makes sure that
@@ -1270,3 +1312,503 @@
         Say in the researcher's description that it always works alone.
       why: >-
         The description helps the caller choose. It does not limit the researcher's tools.
+
+- id: results-go-in-a-user-message
+  topic: "1.1"
+  scenario: >-
+    You are writing an agent loop by hand. A response has stopped with `tool_use`, and your code has
+    run the weather tool that it asked for. How does the forecast get to the model?
+  right:
+    text: >-
+      Append the response, then a user message with a `tool_result`, and send the history again.
+    why: >-
+      The model sees its own call and the answer to it, paired by the call's id.
+  wrong:
+    - text: >-
+        Add the forecast to the system prompt, and send the user's question again.
+      why: >-
+        The model would not see that it had made a call, or that this is the answer.
+    - text: >-
+        Append a user message with a `tool_result`, and leave out the response that held the call.
+      why: >-
+        A result must follow the call that it answers, or the request is refused.
+    - text: >-
+        Write the forecast into the `tool_use` block, and send that response back.
+      why: >-
+        That block is the model's request. Results have a block of their own.
+
+- id: pause-turn-goes-on
+  topic: "1.1"
+  scenario: >-
+    An agent uses the API's own web search. On long inquiries a response comes back with
+    `stop_reason` `pause_turn`, and your loop shows the user a half-finished answer. What should the
+    loop do with that response?
+  right:
+    text: >-
+      Append it unchanged, and send the request again with the same tools.
+    why: >-
+      The server paused its own loop of searches, and carries on from that content.
+  wrong:
+    - text: >-
+        Run the searches that it lists, and return a `tool_result` for each.
+      why: >-
+        The server runs its own tools. There is no call for your code to answer.
+    - text: >-
+        Discard it, and send the request again with a higher `max_tokens`.
+      why: >-
+        The output limit was not reached, and the searches so far would be thrown away.
+    - text: >-
+        Show it, and ask the user to rephrase.
+      why: >-
+        Nothing is wrong with the question. The turn is just not over.
+
+- id: model-picks-the-next-tool
+  topic: "1.1"
+  scenario: >-
+    A support program calls `find_account`, `list_invoices` and `check_outage` in that order for
+    every message, and then has Claude word a reply. Many messages need other tools, or a second
+    look-up that depends on the first. What would make it an agent that can handle them?
+  right:
+    text: >-
+      Offer the tools to the model, and run the calls that it makes until it ends its turn.
+    why: >-
+      In an agent loop the model picks each next step from the results so far.
+  wrong:
+    - text: >-
+        Call every tool for every message, and let the model pick out the results that it needs.
+      why: >-
+        A look-up that depends on another cannot be made in advance.
+    - text: >-
+        Add a branch in code for each kind of message that has been seen so far.
+      why: >-
+        A decision tree handles only the cases that its author foresaw.
+    - text: >-
+        Have the model list its calls once, and run that list with no further request.
+      why: >-
+        It could not use one result to decide on the next call.
+
+- id: small-job-needs-no-team
+  topic: "1.2"
+  scenario: >-
+    A team plans a coordinator and four subagents to answer questions about one ten-page policy.
+    Each answer needs the whole policy and takes one short response. What should you advise?
+  right:
+    text: >-
+      Use one agent with the policy in its context.
+    why: >-
+      Subagents pay off when work is parallel, bulky or needs different tools. This is none of
+      those.
+  wrong:
+    - text: >-
+        Give each subagent a quarter of the policy, and merge their answers.
+      why: >-
+        Each answer needs the whole text, which no subagent would have.
+    - text: >-
+        Give each subagent the policy, and take a vote.
+      why: >-
+        That is five agents' cost for a job that one does well.
+    - text: >-
+        Chain the subagents, each improving the last answer.
+      why: >-
+        Each handoff adds delay, and brings no new information.
+
+- id: hook-or-prompt-for-a-log
+  topic: "1.5"
+  scenario: >-
+    Auditors want a record of every tool call that an agent completes, with its input and result.
+    The agent is told to call `write_log` after each one, and about one call in thirty goes
+    unrecorded. What closes the gap?
+  right:
+    text: >-
+      Write the record from hooks that run after each call.
+    why: >-
+      The program runs its hooks every time, whatever the model remembers.
+  wrong:
+    - text: >-
+        Write the record from a hook that runs before each call.
+      why: >-
+        It would have the input, but there is no result yet.
+    - text: >-
+        Ask the agent what it called, and record that.
+      why: >-
+        That rests on the model again, and on a history that may have been summarised.
+    - text: >-
+        Add a reminder about `write_log` to each tool's description.
+      why: >-
+        Fewer calls would be missed, but not none.
+  today: >-
+    `PostToolUse` runs after a call that succeeds, and `PostToolUseFailure` after one that fails.
+
+- id: hook-translates-codes
+  topic: "1.5"
+  scenario: >-
+    A vendor's tool reports an order's state as a number from 1 to 14. The agent sometimes tells
+    customers that state 9, "returned", means "delivered". You have the table of meanings, and
+    cannot change the tool. Where is it best applied?
+  right:
+    text: >-
+      In a `PostToolUse` hook, which puts the word in the place of the number
+    why: >-
+      The model then reads "returned", and has nothing to translate.
+  wrong:
+    - text: >-
+        In a `PreToolUse` hook, which denies the call for an order that is in state 9
+      why: >-
+        The state is not known before the call, and customers with returns need answers too.
+    - text: >-
+        In a subagent, which is asked for the meaning of each number
+      why: >-
+        This is a table look-up, and a model adds cost and a chance of error.
+    - text: >-
+        In the tool's description, where the model can consult it
+      why: >-
+        That helps, but the model can still misread a table of fourteen rows.
+
+- id: overlapping-tool-names
+  topic: "2.1"
+  scenario: >-
+    An agent has `analyze_text` ("Analyses text") and `analyze_content` ("Analyses content"). The
+    first scores the mood of a review, and the second pulls prices out of a web page. The agent
+    confuses them daily. What is the best fix?
+  right:
+    text: >-
+      Rename them `score_sentiment` and `extract_prices`, and describe each one's input and output.
+    why: >-
+      A name and a description are all that the model knows of a tool.
+  wrong:
+    - text: >-
+        Explain the difference in comments at the top of each tool's source code.
+      why: >-
+        The model is sent the definition, and never the code.
+    - text: >-
+        Put the more frequently needed of the two first in the list, so that it is the usual choice.
+      why: >-
+        The other tool's jobs would then go wrong more often.
+    - text: >-
+        Have each tool return an error when its input looks meant for the other.
+      why: >-
+        The agent recovers after a wasted call, and chooses no better next time.
+
+- id: description-states-limits
+  topic: "2.1"
+  scenario: >-
+    A `search_news` tool covers the last 30 days. Its description is "Searches news articles". Asked
+    about a merger two years ago, the agent searches, gets no hits, and says that the press never
+    covered it. It also has `search_archive`. What should you change?
+  right:
+    text: >-
+      State the 30 days in the description, and point to the archive for older events.
+    why: >-
+      A description should say where a tool's reach ends, and what to use beyond it.
+  wrong:
+    - text: >-
+        Have the agent try three more wordings of a search before it concludes anything.
+      why: >-
+        No wording finds an article that the tool does not hold.
+    - text: >-
+        Return the closest recent articles when nothing is found, and give their dates.
+      why: >-
+        The agent would get irrelevant hits, and still not know why.
+    - text: >-
+        Remove `search_archive`, so that there is less to choose from.
+      why: >-
+        That is the one tool which could answer.
+
+- id: what-the-model-sees-of-a-tool
+  topic: "2.1"
+  scenario: >-
+    You turn a Python function into a tool. Its body checks that `amount` is in cents, and a comment
+    there explains why. The tool's description is "Pays a supplier". The agent passes 25 for a bill
+    of 25 dollars. Why?
+  right:
+    text: >-
+      The unit is in neither the description nor the schema.
+    why: >-
+      The model gets a tool's name, description and input schema, and nothing of its body.
+  wrong:
+    - text: >-
+        The comment is too far down in the function for the model to notice it.
+      why: >-
+        The model sees no part of the function, wherever the comment is.
+    - text: >-
+        The type of `amount` is integer, where it should be number.
+      why: >-
+        Either type would accept 25, and neither says what it counts.
+    - text: >-
+        The model is too small to convert units.
+      why: >-
+        It had no reason to convert anything.
+
+- id: transient-error-says-so
+  topic: "2.2"
+  scenario: >-
+    A geocoding tool is limited to 60 calls a minute. Over the limit it returns "Error", and the
+    agent tells the user that the address does not exist. What should the result say?
+  right:
+    text: >-
+      That a rate limit was hit, and that the same call can be repeated in so many seconds
+    why: >-
+      The agent learns that the input was fine, and that waiting will help.
+  wrong:
+    - text: >-
+        That the address could not be found, and that the user should check its spelling
+      why: >-
+        That is false, and sends the user to mend an address which is right.
+    - text: >-
+        The coordinates of the last address that worked, so that the agent can go on
+      why: >-
+        A wrong answer that looks right is worse than an error.
+    - text: >-
+        Nothing, with the error flag left off
+      why: >-
+        An empty success reads as "no such address".
+
+- id: permission-error-is-final
+  topic: "2.2"
+  scenario: >-
+    An agent's `read_folder` tool fails on the board's folder, to which this user has no access. The
+    error says "Could not read". The agent tries eight spellings of the path. Which error would
+    serve best?
+  right:
+    text: >-
+      Access is denied for this user, a retry will not help, and the folder's owner can grant it.
+    why: >-
+      It gives the kind of failure, ends the retries, and offers a way forward.
+  wrong:
+    - text: >-
+        The folder was read, and nothing was found in it that this user would be interested in
+        seeing.
+      why: >-
+        This reports a failure as a success, and the agent will repeat the falsehood.
+    - text: >-
+        The service is busy at the moment, and the call should be made again later.
+      why: >-
+        The agent would retry something that can never work.
+    - text: >-
+        The path is not valid, and should be checked for typing mistakes.
+      why: >-
+        That invites the very guessing which you want to stop.
+
+- id: mcp-error-flag
+  topic: "2.2"
+  scenario: >-
+    Your MCP tool catches a failed payment, and returns the text "Card declined" as an ordinary
+    result. Dashboards count the call as a success, and the agent sometimes goes on to ship the
+    order. How should the tool report it?
+  right:
+    text: >-
+      As a result that has `isError` set, with the reason in its text
+    why: >-
+      The flag marks the call as failed for both the program and the model, and the text guides
+      recovery.
+  wrong:
+    - text: >-
+        As an ordinary result, with the words "Card declined" in capitals
+      why: >-
+        The model may notice more often, but to the program it is still a success.
+    - text: >-
+        As a closed connection, so that the failure cannot be overlooked
+      why: >-
+        That looks like an outage, invites a retry, and loses the reason.
+    - text: >-
+        As a record in the server's log, with an empty output
+      why: >-
+        The agent would know even less than it does now.
+
+- id: feedback-names-the-fault
+  topic: "4.4"
+  scenario: >-
+    An extractor returns `"due": "next Friday"`, and your validator wants an ISO date. The letter is
+    dated, so the day can be worked out. What should your code send next?
+  right:
+    text: >-
+      The letter, the output, and the message that `due` must be an ISO date
+    why: >-
+      The fault is one of form and the facts are in the source, so specific feedback mends it.
+  wrong:
+    - text: >-
+        The first request again, unchanged, in the hope of a different sample
+      why: >-
+        It may work by luck, but the model has learnt nothing of what was wrong.
+    - text: >-
+        The output alone, with the message that it failed validation
+      why: >-
+        It would know neither which field is wrong nor the letter's date.
+    - text: >-
+        Nothing, since a retry cannot add what the source lacks
+      why: >-
+        The source has what is needed. Only the form is wrong.
+
+- id: source-disagrees-with-itself
+  topic: "4.4"
+  scenario: >-
+    On some receipts the printed total really differs from the sum of the items. Your validator
+    rejects the extraction, and on a retry the model alters a price to make the sum come out. What
+    is the best design?
+  right:
+    text: >-
+      Extract the items and the printed total as they stand, and flag a mismatch for review.
+    why: >-
+      A fault in the source is a finding. The output needs a way to show it without changing the
+      data.
+  wrong:
+    - text: >-
+        Retry with a firmer instruction that the items must add up to the printed total.
+      why: >-
+        That pressure is what makes the model alter a price.
+    - text: >-
+        Drop the check on the sum, and accept each extraction that matches the schema.
+      why: >-
+        Real misreadings would then pass unseen, along with the faulty receipts.
+    - text: >-
+        Replace the printed total with the computed one in code.
+      why: >-
+        The record would say something that the receipt does not.
+
+- id: which-failures-to-retry
+  topic: "4.4"
+  scenario: >-
+    Four extractions from company reports have failed validation. Each can be retried with the
+    report and the validator's message. For which is a retry a waste?
+  right:
+    text: >-
+      The auditor's name is missing, and is given in a separate filing.
+    why: >-
+      Feedback cannot supply information that is not in the input.
+  wrong:
+    - text: >-
+        The revenue is a string with a currency sign, where a number is wanted.
+      why: >-
+        The value is there, and the message says how to write it.
+    - text: >-
+        The directors are in one string, where a list is wanted.
+      why: >-
+        That is a fault of structure, which a retry mends well.
+    - text: >-
+        The profit and the turnover are in each other's fields.
+      why: >-
+        Both are in the report, so the model can put them right.
+
+- id: api-keeps-no-conversation
+  topic: "5.1"
+  scenario: >-
+    A chat service sends Claude the system prompt and the customer's newest message. Customers give
+    their booking number, and two messages later are asked for it again. What is the cause?
+  right:
+    text: >-
+      The earlier messages are not in the request.
+    why: >-
+      The Messages API is stateless. The model knows only what each request holds.
+  wrong:
+    - text: >-
+        The context window is too small for three messages.
+      why: >-
+        Three short messages are a tiny part of any window.
+    - text: >-
+        The prompt cache expires between one message and the next.
+      why: >-
+        A cache changes the price of what is sent, and is not a memory.
+    - text: >-
+        The system prompt does not say to remember.
+      why: >-
+        No instruction can recall a message that was not sent.
+
+- id: what-a-summary-must-keep
+  topic: "5.1"
+  scenario: >-
+    A coding agent's history is compacted in mid-task. Afterwards it tries a fix that had already
+    failed, and edits a file which the user had said to leave alone. What should the instructions
+    for the summary ask for?
+  right:
+    text: >-
+      The goal, the user's constraints and the attempts so far
+    why: >-
+      The summary is all that the agent will have, so it must hold whatever the next steps depend
+      on.
+  wrong:
+    - text: >-
+        The shortest account that is possible, so that the next compaction is a long way off
+      why: >-
+        Brevity is how the constraint and the failed attempt were lost.
+    - text: >-
+        The full text of every file that was read, in the order of reading
+      why: >-
+        Files can be read again, and they would fill the context at once.
+    - text: >-
+        Only the last five messages, with what each tool call returned
+      why: >-
+        The user's constraint came long before those.
+
+- id: several-cases-in-one-chat
+  topic: "5.1"
+  scenario: >-
+    In one long chat a customer disputes three orders, each with its own amount and state. Late in
+    the chat, the agent begins to quote one order's amount for another. What is the best remedy?
+  right:
+    text: >-
+      Add a table of the three orders' current facts to every request.
+    why: >-
+      The current facts are in one place, each tied to its order, however long the chat grows.
+  wrong:
+    - text: >-
+        Summarise what was said in one paragraph, and send only that from then on.
+      why: >-
+        Prose summaries are where figures get blurred and merged.
+    - text: >-
+        Look all three orders up again on every turn, and keep all of the results.
+      why: >-
+        The history fills with near copies, which makes the mixing worse.
+    - text: >-
+        Raise `max_tokens`, and give the reply room for all three.
+      why: >-
+        That limits the reply's length, and has no bearing on what it recalls.
+
+- id: one-failure-ends-all
+  topic: "5.3"
+  scenario: >-
+    Your code starts twenty subagents, one for each shop, and waits for them all. When one raises an
+    exception, the whole run ends, and nineteen finished results are lost. The shops do not depend
+    on each other. What should the code do?
+  right:
+    text: >-
+      Collect a result or a described failure from each, and pass all twenty on.
+    why: >-
+      One failure costs one shop, and the next step knows which it is.
+  wrong:
+    - text: >-
+        Catch the exception, and pass on the nineteen results as the full set.
+      why: >-
+        The work is saved, and the gap is hidden.
+    - text: >-
+        Start all twenty again whenever one of them fails, up to three times.
+      why: >-
+        This pays again for nineteen results that were fine.
+    - text: >-
+        Run the shops one at a time, and stop at the first failure.
+      why: >-
+        It is slower, and the shops after the failure are never done.
+
+- id: empty-is-a-finding
+  topic: "5.3"
+  scenario: >-
+    One subagent searches a trademark register, and finds no match. Another cannot reach its
+    register. Both return "No results", and the coordinator declares the name free in both
+    countries. What should their reports distinguish?
+  right:
+    text: >-
+      A search that ran and found nothing, from one that could not run
+    why: >-
+      The first is evidence, and the second is a gap that needs a retry or a warning.
+  wrong:
+    - text: >-
+        A search that was quick, from one that took a long time to come back
+      why: >-
+        Time is a poor sign. A refused connection is quick too.
+    - text: >-
+        A register that is large, from one that is small
+      why: >-
+        Size says nothing of whether the search took place.
+    - text: >-
+        A subagent that is sure of what it found, from one that is in doubt
+      why: >-
+        A feeling is no substitute for the known fact that the search failed.

@@ -1,4 +1,10 @@
 // Shows the page that Python wrote, and reports each button that is pressed, by click or by key.
+// In an exam it also runs the clock. Only Python decides that the time is up.
+
+const PATIENCE_MS = 4000;
+const SILENT =
+  "The kernel is not answering. If it is busy, wait. If it was restarted, run this cell again: " +
+  "your earlier answers are kept.";
 
 function render({ model, el }) {
   const host = el.appendChild(document.createElement("div"));
@@ -8,10 +14,32 @@ function render({ model, el }) {
   // cell into a heading.
   host.dataset.lmSuppressShortcuts = "true";
 
+  const warning = el.appendChild(document.createElement("div"));
+  Object.assign(warning, { role: "alert", hidden: true, textContent: SILENT });
+  warning.className = "agentbook-quiz-warning";
+
+  // How far the kernel's clock is ahead of the browser's, in seconds.
+  let skew = 0;
+  let unanswered = null;
+
+  // With null for the key, this only asks for the current page.
+  function send(key) {
+    unanswered ??= setTimeout(() => (warning.hidden = false), PATIENCE_MS);
+    model.send({ number: model.get("page").number, key });
+  }
+
   function press(button) {
     if (!button) return;
     host.focus({ preventScroll: true });
-    model.send({ number: model.get("page").number, key: button.dataset.key });
+    send(button.dataset.key);
+  }
+
+  function tick() {
+    const clock = host.querySelector("[data-deadline]");
+    if (!clock) return;
+    const left = Math.max(0, Math.ceil(clock.dataset.deadline - Date.now() / 1000 - skew));
+    clock.textContent = `${Math.floor(left / 60)}:${String(left % 60).padStart(2, "0")} left`;
+    if (left === 0 && unanswered === null) send(null);
   }
 
   // Ignore the second click of a double click, which would answer the next page.
@@ -35,8 +63,18 @@ function render({ model, el }) {
     host.innerHTML = model.get("page").html;
   }
 
-  model.on("change:page", draw);
+  model.on("change:page", () => {
+    clearTimeout(unanswered);
+    unanswered = null;
+    warning.hidden = true;
+    skew = model.get("page").sent - Date.now() / 1000;
+    draw();
+  });
   draw();
+  // After a reload, the page is as old as the last press, and so is the time that came with it.
+  if (host.querySelector("[data-deadline]")) send(null);
+  const ticking = setInterval(tick, 250);
+  return () => clearInterval(ticking);
 }
 
 export default { render };

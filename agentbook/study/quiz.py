@@ -18,10 +18,9 @@ from fsrs import Rating
 from agentbook.core.errors import UsageError
 from agentbook.core.paths import as_typed
 from agentbook.store.folder import StoreFolder
-from agentbook.study.bank import Card, Item, Question
+from agentbook.study.bank import LETTERS, AnswerOption, Bank, Card, Item, Question, title_of
 from agentbook.views import labels
 
-LETTERS = "abcd"
 NEXT, STOP = "", "q"
 
 VERSION = 1
@@ -67,7 +66,7 @@ class Progress:
         self.file = folder.path / "study.sqlite"
         self._by_item: dict[str, ItemProgress] = {}
         if self.file.exists():
-            with self._opened() as database:
+            with self.opened() as database:
                 for item, at, rating in database.execute("SELECT * FROM answers ORDER BY at"):
                     self._apply(item, fsrs.Rating(rating), datetime.fromtimestamp(at, UTC))
 
@@ -76,8 +75,7 @@ class Progress:
 
     def record(self, item: str, rating: fsrs.Rating) -> None:
         at = datetime.now(UTC)
-        self._folder.make()
-        with self._opened() as database:
+        with self.changing() as database:
             database.execute("INSERT INTO answers VALUES (?, ?, ?)", (item, at.timestamp(), rating))
         self._apply(item, rating, at)
 
@@ -85,7 +83,15 @@ class Progress:
         self._by_item[item] = self[item].after(rating, at)
 
     @contextmanager
-    def _opened(self) -> Iterator[sqlite3.Connection]:
+    def changing(self) -> Iterator[sqlite3.Connection]:
+        """Open the file for one transaction, during which no other kernel can write."""
+        self._folder.make()
+        with self.opened() as database, database:
+            database.execute("BEGIN IMMEDIATE")
+            yield database
+
+    @contextmanager
+    def opened(self) -> Iterator[sqlite3.Connection]:
         name = as_typed(self.file)
         try:
             with closing(sqlite3.connect(self.file, isolation_level=None)) as database:
@@ -112,28 +118,47 @@ class Choice:
 
 
 @dataclass(frozen=True)
+class Jump:
+    """A button that goes to one question of an exam."""
+
+    key: str
+    chosen: str | None
+    is_marked: bool
+    is_current: bool
+
+
+@dataclass(frozen=True)
 class Page:
-    """The front or the back of a question or card. Its texts are Markdown."""
+    """One page of a quiz or an exam. Its texts are plain, but for code between backticks."""
 
     caption: str
     ask: str
     choices: Sequence[Choice] = ()
+    verdict: str = ""
     answer: str = ""
-    remark: str = ""
+    today: str = ""
     buttons: dict[str, str] = field(default_factory=dict)
     """The label of each button, by its key."""
+    stop: str = "Stop"
+    """The label of the button that every page has."""
+    jumps: Sequence[Jump] = ()
+    deadline: float | None = None
+    """The Unix time at which an exam ends."""
+
+    @property
+    def open_keys(self) -> list[str]:
+        """The letters of the options that can be chosen."""
+        return [choice.key for choice in self.choices if not choice.mark]
 
     def key_for(self, typed: str) -> str | None:
         """The key that the typed text stands for, if any. A button's first word also counts."""
-        labelled = self.buttons | {STOP: "Stop"}
-        keys = {
-            key: key
-            for key in [*(choice.key for choice in self.choices if not choice.mark), *labelled]
-        }
+        labelled = self.buttons | {STOP: self.stop}
+        keys = {key: key for key in [*self.open_keys, *labelled, *(one.key for one in self.jumps)]}
         keys |= {label.split()[0].lower(): key for key, label in labelled.items()}
-        # On a page with a Next button, any other text means Next. A student may type their own
+        keys |= {label.lower(): key for key, label in labelled.items()}
+        # Where there is nothing to choose, any other text means Next. A student may type their own
         # answer to a card before turning it over.
-        fallback = NEXT if NEXT in self.buttons else None
+        fallback = NEXT if NEXT in self.buttons and not self.open_keys else None
         return keys.get(typed.strip(" \t.)").lower(), fallback)
 
 
@@ -151,16 +176,21 @@ def pick(items: Sequence[Item], progress: Progress, count: int) -> list[Item]:
     return [*due, *new, *early][:count]
 
 
+def options_of(question: Question) -> list[AnswerOption]:
+    """The options in the order in which to show them."""
+    options = list(question.wrong)
+    options.insert(question.right_index or 0, question.right)
+    if question.right_index is None:
+        random.shuffle(options)
+    return options
+
+
 def front_of(item: Item, caption: str) -> Page:
     if isinstance(item, Card):
         return Page(caption, item.front, buttons={NEXT: "Show the answer"})
     assert isinstance(item, Question)
-    options = random.sample([item.right, *item.wrong], len(LETTERS))
-    return Page(
-        caption,
-        item.scenario,
-        [Choice(key, option.text) for key, option in zip(LETTERS, options, strict=True)],
-    )
+    choices = [Choice(key, one.text) for key, one in zip(LETTERS, options_of(item), strict=False)]
+    return Page(caption, item.scenario, choices)
 
 
 def back_of(item: Item, front: Page, chosen: str | None = None) -> Page:
@@ -178,14 +208,14 @@ def back_of(item: Item, front: Page, chosen: str | None = None) -> Page:
         )
         for choice in front.choices
     ]
-    return replace(front, choices=choices, remark=item.today and f"**Today:** {item.today}")
+    return replace(front, choices=choices, today=item.today)
 
 
 class QuizSession:
     """One pass through some items. `page` is what to show, and `press` moves on."""
 
-    def __init__(self, items: Sequence[Item], progress: Progress) -> None:
-        self._progress = progress
+    def __init__(self, bank: Bank, progress: Progress, items: Sequence[Item]) -> None:
+        self.bank, self._progress = bank, progress
         self._waiting = deque(items)
         self.ratings: dict[Item, Rating] = {}
         """The first rating that each item got in this session."""
@@ -214,9 +244,9 @@ class QuizSession:
             back = back_of(item, self.page, key)
             is_right = any(choice.is_chosen and choice.mark == "right" for choice in back.choices)
             self._rate(Rating.Good if is_right else Rating.Again)
-            answer = "**Right.**" if is_right else "**Not this one.** It will come up again."
+            verdict = "Right." if is_right else "Not this one. It will come up again."
             self.page = replace(
-                back, answer=answer, buttons={NEXT: "Next" if self._waiting else "Finish"}
+                back, verdict=verdict, buttons={NEXT: "Next" if self._waiting else "Finish"}
             )
 
     def _rate(self, rating: Rating) -> None:
@@ -228,8 +258,8 @@ class QuizSession:
         self.page = None
         if self._waiting:
             self._item = item = self._waiting.popleft()
-            caption = f"{type(item).__name__} {self.done + 1} of {self.total} · {item.topic}"
-            self.page = front_of(item, caption)
+            caption = f"{type(item).__name__} {self.done + 1} of {self.total}"
+            self.page = front_of(item, f"{caption} · {title_of(item.main_topic)}")
 
     def _rating_buttons(self) -> dict[str, str]:
         progress, now = self._progress[self._item.id], datetime.now(UTC)
