@@ -463,7 +463,7 @@
   front: >-
     What should a hook say when it denies a call?
   back: >-
-    Which rule applies, and what to do in its place. The model reads the reason.
+    Which rule applies, and what to do instead. The model reads the reason.
 
 - id: card-hook-matcher
   topic: "1.5"
@@ -587,4 +587,4 @@
   front: >-
     Which failures should a subagent handle itself?
   back: >-
-    Passing ones, with a few retries. It reports those that it cannot resolve.
+    Temporary ones, with a few retries. It reports those that it cannot resolve.

@@ -254,9 +254,9 @@
       why: >-
         It cannot foresee the other choices, and that would not keep the total within the budget.
     - text: >-
-        The user's, to send the three requests in separate conversations
+        The catering subagent's, to keep the total cost within the budget
       why: >-
-        Separate conversations would leave nobody with a view of the whole.
+        It sees only its own costs, and has no say over the venue or the band.
 
 - id: exam-task-must-stand-alone
   topic: "1.3"
@@ -589,9 +589,9 @@
       why: >-
         The retries stop, and the order still never reaches an approver.
     - text: >-
-        Have the hook allow an order that the agent has tried three times.
+        Have the denial say that it is final, and is not worth trying again.
       why: >-
-        Persistence would then defeat the limit.
+        The agent would give up sooner, and still not know to ask for approval.
 
 - id: exam-hook-covers-every-route
   topic: "1.5"
@@ -624,7 +624,7 @@
   scenario: >-
     A clinic's scheduling agent calls a vendor's `get_patient` tool, which you cannot change. The
     result holds the appointment data that the agent needs, and also a national id number, which
-    must never be sent to the model. Which control achieves that?
+    must never be sent to the model. Which control meets both needs?
   right:
     text: >-
       A hook that strips the number from the tool's result
@@ -638,7 +638,7 @@
     - text: >-
         A hook that checks the tool's input, and denies the call
       why: >-
-        The number is in the output. The call's input does not hold it.
+        The number is in the output, and a denied call leaves the agent with no appointment data.
     - text: >-
         A system prompt that says what the number is, and forbids its use
       why: >-
@@ -759,9 +759,9 @@
       The fork starts with the whole history, and what happens in it is not added to the original.
   wrong:
     - text: >-
-        Try the idea in the original session, and fork it tomorrow.
+        Try the idea in the original session, and fork from its end tomorrow.
       why: >-
-        A fork copies the history as it stands, which by then includes the idea.
+        That fork copies the whole history, which by then includes the idea.
     - text: >-
         Try the idea in a new session, and resume the original tomorrow.
       why: >-
@@ -777,7 +777,7 @@
     You resume a six-week-old session about a cloud network. Since then nearly every resource has
     been replaced. The agent keeps quoting addresses from its old tool results, even after fetching
     new ones. Three requirements that were agreed in that session still apply. What is the best way
-    on?
+    forward?
   right:
     text: >-
       Open a new session with the three requirements, and inspect the network anew.
@@ -785,7 +785,7 @@
       This keeps what is still true, and leaves the outdated results behind.
   wrong:
     - text: >-
-        Fork the session, and work on a branch that is free of the old tool results.
+        Fork the session from its last turn, and carry on the work in the new branch.
       why: >-
         A fork copies the history, old results included.
     - text: >-
@@ -830,7 +830,7 @@
     which is better. It knows of neither experiment. What should you do?
   right:
     text: >-
-      Report what was found in your next message.
+      Give it both findings in your next message.
     why: >-
       Histories part at the fork, and nothing flows back. Findings have to be carried over.
   wrong:
@@ -843,7 +843,7 @@
       why: >-
         A fork gets its parent's history only, and that holds neither experiment.
     - text: >-
-        Ask the first fork, which ran both.
+        Ask the first fork to compare the two.
       why: >-
         The first fork ran one experiment, and cannot see the second fork's.
 
@@ -1039,7 +1039,7 @@
     advises the family to come back tomorrow. What should the error say?
   right:
     text: >-
-      That a rule bars children from the exit rows for good, though any other row is allowed
+      That a fixed rule bars children from the exit rows, though any other row is allowed
     why: >-
       The agent can then stop retrying, explain the rule, and offer a seat that is permitted.
   wrong:
@@ -1079,7 +1079,7 @@
     - text: >-
         Run the call again with the same input, pausing longer each time.
       why: >-
-        A mistyped name is not a passing fault. It fails on each attempt.
+        A mistyped name is not a temporary fault. It fails on each attempt.
 
 - id: exam-validation-error-guides
   topic: "2.2"
@@ -1103,7 +1103,7 @@
       why: >-
         The user would believe that the room is theirs for three hours.
     - text: >-
-        Raise a protocol error in the place of `isError`.
+        Raise a protocol error instead of `isError`.
       why: >-
         That is for faults of the protocol, and it says no more about which field is wrong.
 
@@ -1331,7 +1331,7 @@
       why: >-
         Those messages are no longer in the request.
     - text: >-
-        Drop the oldest messages in the place of summarising them.
+        Drop the oldest messages instead of summarising them.
       why: >-
         The rate would vanish outright once its message was the oldest.
   today: >-
@@ -1399,8 +1399,8 @@
     text: >-
       The subagent retries a drop a few times, but passes a rejected key up to the coordinator.
     why: >-
-      Passing faults are cheapest to mend where they occur. The coordinator hears of those that need
-      a decision.
+      Temporary faults are cheapest to mend where they occur. The coordinator hears of those that
+      need a decision.
   wrong:
     - text: >-
         The subagent retries every failure until it succeeds, and reports only its findings.

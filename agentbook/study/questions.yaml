@@ -1474,7 +1474,7 @@
     text: >-
       Rename them `score_sentiment` and `extract_prices`, and describe each one's input and output.
     why: >-
-      A name and a description are all that the model knows of a tool.
+      The model chooses a tool mainly by its name and description.
   wrong:
     - text: >-
         Explain the difference in comments at the top of each tool's source code.
@@ -1517,9 +1517,9 @@
 - id: what-the-model-sees-of-a-tool
   topic: "2.1"
   scenario: >-
-    You turn a Python function into a tool. Its body checks that `amount` is in cents, and a comment
-    there explains why. The tool's description is "Pays a supplier". The agent passes 25 for a bill
-    of 25 dollars. Why?
+    You turn a Python function into a tool. Its body treats `amount` as cents, and a comment there
+    explains why. The tool's description is "Pays a supplier". The agent passes 25 for a bill of 25
+    dollars. Why?
   right:
     text: >-
       The unit is in neither the description nor the schema.
@@ -1546,7 +1546,7 @@
     agent tells the user that the address does not exist. What should the result say?
   right:
     text: >-
-      That a rate limit was hit, and that the same call can be repeated in so many seconds
+      That a rate limit was hit, and that the same call can be repeated after a stated wait
     why: >-
       The agent learns that the input was fine, and that waiting will help.
   wrong:
@@ -1576,8 +1576,8 @@
       It gives the kind of failure, ends the retries, and offers a way forward.
   wrong:
     - text: >-
-        The folder was read, and nothing was found in it that this user would be interested in
-        seeing.
+        The folder was read, and the list of the files in it that are open to this user came back
+        empty.
       why: >-
         This reports a failure as a success, and the agent will repeat the falsehood.
     - text: >-
@@ -1672,7 +1672,7 @@
     report and the validator's message. For which is a retry a waste?
   right:
     text: >-
-      The auditor's name is missing, and is given in a separate filing.
+      The auditor's name is missing, and is given only in a separate filing.
     why: >-
       Feedback cannot supply information that is not in the input.
   wrong:
@@ -1805,9 +1805,9 @@
       why: >-
         Time is a poor sign. A refused connection is quick too.
     - text: >-
-        A register that is large, from one that is small
+        A search for the exact name, from a looser one
       why: >-
-        Size says nothing of whether the search took place.
+        That is useful detail, but it does not show that one search never took place.
     - text: >-
         A subagent that is sure of what it found, from one that is in doubt
       why: >-
