@@ -21,6 +21,7 @@ POINTS = {
     "01_agents": [
         "has no Task tool",
         r"2 in parallel\n.*engineer: How many turbines.*\n.*ecologist: How many seals",
+        r"every turbine has stopped(.*\n)+Lab privilege: Not yet",
         "needs a user",
         "defined, shadows plugin",
     ],
@@ -31,6 +32,7 @@ POINTS = {
         r"2023-03-14 .* 8,200 homes.\n2025-03-12 .* 11,500 homes",
     ],
     "03_parallel": [
+        "{'seals.md': True, 'ferry.md': False, 'report-2025.pdf': True}",
         "3 in parallel",
         r"ran in sequence, and lost .*\n  Evidence:",
         r"\(resumed\)\n.*without waiting: (queued|running)\n.*After waiting: done",
@@ -49,6 +51,7 @@ POINTS = {
         r"goods = sum\(",
     ],
     "06_writing": [
+        "Before applying: {'590': False, 'toy shop': False}",
         "{'590': True, 'toy shop': True}",
         r"Deleted 3 orders.\n\[\]",
         r"refused by the user's policy.\n\['A-101', 'A-102', 'A-103'\]",
@@ -58,12 +61,41 @@ POINTS = {
         r"south +Feb +NaN(.*\n)+south +3 +474",
         r"\['turbine', 'month', 'megawatt_hours'\]",
     ],
+    "08_loop": [
+        r"assistant: Read\n +user: tool_result\n*assistant: text",
+        "Lab loop: Not yet",
+        "My booking is SK-4471",
+        r"I was given nothing(.*\n)+Lab compaction: Not yet\n✓",
+    ],
+    "09_tools": [
+        "✗ What does a ticket cost",
+        r"Departures to Oban: none\nLab inputs: Not yet",
+        r"(- \w+: sold out\n){3}Lab errors: Not yet",
+    ],
+    "10_hooks": [
+        r"(\s+\"Paid .*){4}(.*\n)+Lab gate: Not yet",
+        r"The refund came last.*\nLab hooks: Not yet",
+    ],
+    "11_failures": [
+        r"#3 extractor(.*\n)+ +60\n(.*\n)+Lab retry: Not yet",
+        r'1998.md": "No matches found."(.*\n)+Lab failures: Not yet',
+    ],
+    "12_debugging": [
+        r"#1 reader: seals \(reused\)\n.*#2 reader: ferry \(supposed result\)",
+        r"ask-\d+, turn 2.*\n\n- “The crossing takes two hours",
+        r"Task 2 \(reader\) is to blame",
+        "They first part at task 2",
+        "8,200 homes",
+        "No single task",
+        "Lab rerun: Not yet",
+    ],
     "labs": [
         f"Lab {name}: Not yet"
         for name in ("delegation", "context", "parallel", "sources", "goals", "forks")
     ],
     "practice": ["unofficial", "Question 3", "Card 3", "questions right"],
 }
+ALL_SCRIPTED = ("06_writing", "10_hooks", "11_failures")
 
 
 def agentbook(*arguments):
@@ -115,13 +147,14 @@ def test_a_lesson_runs_with_no_key(name, sandbox):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", [name for name in POINTS if name[:2] not in ("06", "09")])
+@pytest.mark.parametrize("name", [name for name in POINTS if name not in ALL_SCRIPTED])
 def test_a_lesson_runs_unchanged_with_credentials(name, server, sandbox, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_API_KEY", "dummy")
     monkeypatch.setenv("ANTHROPIC_BASE_URL", server.url)
     server.reset(rules=True)
     text = run_afresh(name)
-    assert "claude-sonnet" in text
+    # The only runs that lesson 9 displays are those of its scripts.
+    assert server.get("stats")["requests"] if name == "09_tools" else "claude-sonnet" in text
     assert "rules that quote" not in text
     # Nothing scripted takes the place of a model that could do the work.
     assert "goods = sum(" not in text
