@@ -13,6 +13,8 @@ Lines = dict[int, list[str]]
 """Maps a line's number in the original file to the lines that stand in its place."""
 Piece = tuple[str, str]
 """A marker and a text: " " if both answers have it, "-" if only the first, "+" if the second."""
+_HEADER = re.compile(r"^diff --git .*(?:\n(?!@@ |GIT binary|diff --git ).*)*", re.MULTILINE)
+_QUOTED = re.compile(r'"(?:[^"\\\n]|\\.)*"')
 
 
 class _Patch(NamedTuple):
@@ -61,6 +63,36 @@ def file_diff(first: RunRecord, second: RunRecord) -> str:
     return "\n".join(lines)
 
 
+def with_readable_names(diff: str) -> str:
+    """The diff with `ü.txt` in its headers where git wrote `"\\303\\274.txt"`. Git reads both."""
+    return _HEADER.sub(lambda header: _QUOTED.sub(_readable, header[0]), diff)
+
+
+def file_name_in(title: str) -> str:
+    """The file's new name, from what follows "diff --git " on the first line of its header."""
+    old, new = title[: len(title) // 2], title[len(title) // 2 + 1 :]
+    # A name can hold " b/" too. Unless the file was renamed, the two halves are alike.
+    if old.replace("a/", "b/", 1) != new:
+        new = re.split(r' (?="?b/)', title)[-1]
+    if new.startswith('"'):
+        new = re.sub(r'\\(["\\])', r"\1", new[1:-1])
+    return new.removeprefix("b/")
+
+
+def _readable(quoted: re.Match[str]) -> str:
+    def decoded(escapes: re.Match[str]) -> str:
+        if not escapes[1]:
+            return escapes[0]
+        try:
+            text = bytes(int(code, 8) for code in escapes[1].split("\\")[1:]).decode()
+        except UnicodeDecodeError:
+            return escapes[0]
+        return text if text.isprintable() else escapes[0]
+
+    name = re.sub(r"((?:\\[23][0-7]{2})+)|\\.", decoded, quoted[0])
+    return name if "\\" in name else name[1:-1]
+
+
 def _patched_lines(known: Lines, changed: Lines) -> Iterator[str]:
     """The known lines of a file with `changed` applied, and "…" for each gap between them."""
     last = 0
@@ -75,11 +107,11 @@ def _patches(record: RunRecord) -> dict[str, _Patch]:
     """The run's changes, by file name."""
     patches = {}
     for diff in (task.changed.diff for task in record.everyone if task.changed):
-        for part in re.split(r"^diff --git ", diff, flags=re.MULTILINE)[1:]:
+        for part in re.split(r"^diff --git ", with_readable_names(diff), flags=re.MULTILINE)[1:]:
             title, _, rest = part.partition("\n")
             head, *hunks = re.split(r"^(?=@@ -)", rest, flags=re.MULTILINE)
             header_lines = re.findall(r"^(?:new|deleted|rename|index) .*", head, re.MULTILINE)
-            name = re.split(r' "?b/', title)[-1].rstrip('"')
+            name = file_name_in(title)
             patches[name] = _Patch(*_parse_hunks(hunks), "" if hunks else "; ".join(header_lines))
     return patches
 
