@@ -18,6 +18,9 @@ Decider = Literal["callback", "user", "nobody"]
 NoteKind = Literal["log", "refusal", "limit", "warning", "replay"]
 
 CANCELLED_BY_USER = "The user cancelled this task."
+CUT_SHORT = (
+    "The store has no end of this run. If its kernel has died, `session.recover()` completes it."
+)
 """The error of a task that was cancelled on its own. It is stored, and compared when read."""
 
 

@@ -56,6 +56,14 @@ def listing(sessions: Sessions) -> list[ListedSession]:
     return listed
 
 
+def all_rows(sessions: Sessions) -> list[SessionRow]:
+    """Every session, the trials of comparisons among them."""
+    store = sessions.engine.store
+    store.catch_up()
+    with store.reading() as reader:
+        return list(_rows(sessions, reader).values())
+
+
 def open_session(sessions: Sessions, name: str) -> SessionState:
     """Find a session, list it in the book, and warn if the book is not set up as it was."""
     session = find(sessions, name, restores_agents=True)

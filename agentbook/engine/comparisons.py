@@ -326,7 +326,7 @@ class ComparisonState:
             keys = (TrialKey(label, *place) for label in self.design.branches)
             group = [_view_of(trials[key]) for key in keys if key in trials]
             indexes = list(range(len(views), len(views) + len(group)))
-            groups.append(TrialGroup(self._title(*place), indexes, place))
+            groups.append(TrialGroup(self.title_of(*place), indexes, place))
             views += group
         return OutputView("comparison", views, rounds=groups)
 
@@ -351,7 +351,8 @@ class ComparisonState:
         parts = label if isinstance(label, tuple) else [label]
         return ", ".join(map(_value_text, parts))
 
-    def _title(self, case: int, repeat: int) -> str:
+    def title_of(self, case: int, repeat: int) -> str:
+        """What tells these runs from a branch's others. It is empty if a branch has only one."""
         parts = [f"case {shorten(self._label(case), 100)}"] if len(self.design.items) > 1 else []
         if self.design.repeats > 1:
             parts.append(f"repeat {repeat}")

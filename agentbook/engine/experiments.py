@@ -148,6 +148,23 @@ class Experiments:
                     found.append(Version(row, reader.setup_of(row.id), reader.trials_of(row.id)))
         return found
 
+    def trial_titles(self, row: ComparisonRow) -> dict[str, str]:
+        """By the id of its session, each trial's branch, case and repeat. No run is loaded."""
+        if state := self.by_id.get(row.id):
+            trials = state.trial_rows()
+        else:
+            with self._engine.store.reading() as reader:
+                setup, trials = reader.setup_of(row.id), reader.trials_of(row.id)
+            design = Design.from_stored(row.kind, setup["design"], None)
+            state = ComparisonState(
+                self.sessions, self._as_handle, design, {}, row.name, row.version
+            )
+        return {
+            one.session: ", ".join(filter(None, [one.branch, state.title_of(one.case, one.repeat)]))
+            for one in trials
+            if one.role == "trial"
+        }
+
     def rename(self, name: str, new_name: str) -> None:
         """Rename all versions."""
         if any(row.name == _checked_name(new_name) != name for row in self.rows()):

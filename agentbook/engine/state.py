@@ -8,10 +8,11 @@ from itertools import count
 from uuid import uuid4
 
 from agentbook.core.errors import UsageError
-from agentbook.core.events import RunLog
+from agentbook.core.events import CUT_SHORT, Changed, RunLog
 from agentbook.core.media import Media
 from agentbook.core.records import EventReducer, RunRecord, record_of
 from agentbook.core.stored_names import FollowUp
+from agentbook.engine.changes import changes_of
 from agentbook.engine.engine import Engine
 from agentbook.engine.run_spec import RunSpec
 from agentbook.runtime import recovery, restore, threads
@@ -23,10 +24,6 @@ from agentbook.runtime.turns import Checkpoint, Turn
 from agentbook.views import labels
 from agentbook.views.output_view import OutputView, SessionLine
 from agentbook.views.run_view import RunAddress, RunView
-
-CUT_SHORT = (
-    "The store has no end of this run. If its kernel has died, `session.recover()` completes it."
-)
 
 
 class RunState:
@@ -182,10 +179,13 @@ class RunState:
         name = self.session.name if self.session and not title else None
         address = RunAddress(self.log.id, self.log.session, name, self.turn)
         title = title or record.top.agent
-        return RunView(record, title, detail, moment, earlier, in_flight, address)
+        return RunView(record, title, detail, moment, earlier, in_flight, address, self._fate_of)
 
     def output_view(self) -> OutputView:
         return OutputView("run", [self.view()])
+
+    def _fate_of(self, changed: Changed) -> labels.Fate:
+        return changes_of(changed, self.store.folder.worktrees).fate_of(changed.diff)
 
     def _restore(self) -> None:
         self.events = recovery.with_endings(self.log.events, CUT_SHORT)

@@ -32,7 +32,7 @@ _FRAGMENT = re.compile(r"[\w~-]*$")
 _ACTIONS = {
     "agents": [*agents.ACTIONS],
     "tasks": [*ON_RUNS, *ON_WORKTREES],
-    "sessions": [*ACTIONS],
+    "sessions": ["list", *ACTIONS],
 }
 
 

@@ -150,8 +150,8 @@ class AgentbookMagics(Magics):
     def sessions(self, line: str) -> object:
         """Show the stored sessions, forks, comparisons and maps, or act on one.
 
-        %sessions
-        %sessions WORD                  those whose name, agent or last prompt has the word
+        %sessions [list]
+        %sessions [list] WORD           those whose name, agent or last prompt has the word
         %sessions open SESSION          SESSION is a name, for the newest of that name, or an id
         %sessions recover SESSION       completes a run or a comparison that was cut short
         %sessions rename SESSION NAME
