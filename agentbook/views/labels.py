@@ -4,11 +4,12 @@ import json
 import unicodedata
 from collections.abc import Iterable, Sequence, Sized
 from functools import cache
+from typing import Literal
 
 from agentbook.analysis.diagnosis.rules import unused_tools_in
 from agentbook.core import phrases
 from agentbook.core.errors import shorten
-from agentbook.core.events import CANCELLED_BY_USER, Status
+from agentbook.core.events import CANCELLED_BY_USER, CUT_SHORT, Status
 from agentbook.core.protocols import total_cost
 from agentbook.core.records import RunRecord, TaskRecord
 from agentbook.models.catalog import OFFLINE
@@ -24,6 +25,9 @@ MARKS: dict[Status, str] = {
     "cancelled": "⊘",
     "limited": "!",
 }
+
+Fate = Literal["pending", "applied", "gone", "recorded"]
+"""What has become of a worktree's changes. An "applied" one is kept for work outside its diff."""
 
 
 def count(number: int, noun: str) -> str:
@@ -127,6 +131,9 @@ def spending(subject: RunRecord | TaskRecord) -> str:
 
 
 def status(task: TaskRecord) -> str:
+    """The word for how a task stands. One whose kernel died was not cancelled by anyone."""
+    if task.error == CUT_SHORT:
+        return "cut short"
     return "cancelled by you" if task.error == CANCELLED_BY_USER else task.status
 
 
@@ -191,17 +198,22 @@ def traits(task: TaskRecord) -> list[str]:
     return [trait for trait, is_true in applies.items() if is_true]
 
 
-def changes(name: str, files: Sequence[str], left_out: Sequence[str]) -> str:
-    """The caption of a worktree's changes. `name` is empty if they exist only in a recording."""
-    listed = shorten(", ".join(files), 80) or "nothing"
-    if not name:
-        return f"Changed {listed}, in the recording."
-    more = ""
-    if left_out:
-        more = f" Also there, but not in the diff: {shorten(', '.join(left_out), 200)}."
-    return (
-        f"Changed {listed} in a worktree.{more} `%tasks apply {name}` or `%tasks discard {name}`."
-    )
+def changes(name: str, files: Sequence[str], left_out: Sequence[str], fate: Fate) -> str:
+    """The caption of a worktree's changes, with what can still be done to them."""
+    listed, others = shorten(", ".join(files), 80), shorten(", ".join(left_out), 200)
+    discard = f"`%tasks discard {name}`"
+    if fate == "recorded":
+        return f"Changed {listed or others or 'nothing'}, in the recording."
+    if fate == "gone":
+        return f"Changed {listed or others or 'nothing'} in a worktree, since applied or discarded."
+    if not files:
+        holds = f"holds {others}, but nothing to apply" if others else "has no changes"
+        return f"A worktree {holds}. {discard} removes it."
+    if fate == "applied":
+        kept = f" It is kept for {others}." if others else ""
+        return f"Changed {listed} in a worktree, since applied.{kept} {discard} removes it."
+    more = f" Also there, but not in the diff: {others}." if others else ""
+    return f"Changed {listed} in a worktree.{more} `%tasks apply {name}` or {discard}."
 
 
 def waiting(task: TaskRecord, now: float) -> str | None:

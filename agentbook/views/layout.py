@@ -365,7 +365,9 @@ def _response_label(
     if stage:
         return f"delegates {len(stage):,} at once" if len(stage) > 1 else "delegates 1"
     if is_last and parent.finished:
-        return {"done": "answers", "limited": "hits a limit"}.get(parent.status, parent.status)
+        return {"done": "answers", "limited": "hits a limit"}.get(
+            parent.status, labels.status(parent)
+        )
     return "waits" if waits else "collects"
 
 

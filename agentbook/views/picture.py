@@ -237,7 +237,8 @@ def _more(box: Box) -> Markup:
         corner = f"M{PADDING + 1 + column * pitch} {GROUP_LABEL + row * pitch}"
         paths[task.status + (" reused" if task.reused else "")] += corner + shapes[task.status]
     counts = Counter(
-        "reused" if task.reused and task.status == "done" else task.status for task in box.tasks
+        "reused" if task.reused and task.status == "done" else labels.status(task)
+        for task in box.tasks
     )
     title = labels.count(len(box.tasks), "more task")
     statuses = ", ".join(f"{number:,} {status}" for status, number in counts.items())

@@ -1,7 +1,7 @@
 """The view model of one run: the figures, labels and notes that every renderer shows."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -20,7 +20,7 @@ from agentbook.analysis.timing import (
     spans_of,
 )
 from agentbook.core.errors import shorten
-from agentbook.core.events import CANCELLED_BY_USER
+from agentbook.core.events import CANCELLED_BY_USER, Changed
 from agentbook.core.outputs import Artifact
 from agentbook.core.protocols import Meter
 from agentbook.core.records import RunRecord, TaskRecord
@@ -66,6 +66,8 @@ class RunView:
     """The model requests that are still streaming, by task key."""
     address: RunAddress | None = None
     """Without it, the explorer offers no action on the run."""
+    fate_of: Callable[[Changed], labels.Fate] = lambda _: "pending"
+    """It says what has become of a worktree since the run, which the record cannot know."""
 
     @cached_property
     def numbers(self) -> dict[TaskRecord, int]:
@@ -233,7 +235,7 @@ class RunView:
         changes = []
         for task in self.record.everyone:
             if kept := task.changed:
-                caption = labels.changes(kept.folder, kept.files, kept.left_out)
+                caption = labels.changes(kept.folder, kept.files, kept.left_out, self.fate_of(kept))
                 changes.append((f"{self._name(task)}: {caption}", kept.diff))
         return changes
 
