@@ -381,7 +381,9 @@ class Run(Handle[RunState]):
 
     def __repr__(self) -> str:
         record = self._record
-        return f"<Run of {record.top.agent}: {record.status}, {len(record.tasks)} tasks>"
+        return (
+            f"<Run of {record.top.agent}: {labels.status(record.top)}, {len(record.tasks)} tasks>"
+        )
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
         return bundles.of_output(self._state.output_view())

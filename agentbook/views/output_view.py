@@ -55,6 +55,8 @@ class SizeBudget:
     """Whether the output also holds the unfolded picture, in which every task has a card."""
     has_every_case: bool = False
     """Whether the output holds the whole runs of all of a comparison's cases."""
+    has_static_details: bool = True
+    """If not, the static HTML has only a line for each task that is done."""
 
 
 FILE_BUDGET = SizeBudget(

@@ -12,10 +12,11 @@ from functools import cache
 from pathlib import Path
 
 from agentbook.views import blocks, html, theme
-from agentbook.views.escaping import Markup, element
+from agentbook.views.escaping import Markup, element, joined
+from agentbook.views.explorer.answers import with_answers
 from agentbook.views.explorer.entries import StateBuilder
 from agentbook.views.explorer.grid_entry import grid_entry
-from agentbook.views.output_view import FILE_BUDGET, OutputView, SizeBudget
+from agentbook.views.output_view import FILE_BUDGET, MAX_BYTES, OutputView, SizeBudget
 
 PARTS = "dom unpack graph timeline actions inspector handoff overview explorer frames".split()
 
@@ -32,18 +33,24 @@ def embedded(output: OutputView, budget: SizeBudget) -> Markup:
         for case, repeat in sorted(places - {group.place for group in output.rounds}):
             entries[f"scene/packed/{case},{repeat}"] = packed_runs(output.group_at(case, repeat))
     state = _packed(json.dumps(entries))
+    # A state that is too large already is thrown away, so its answers are not worth formatting.
+    may_fit = budget is FILE_BUDGET or len(state) <= MAX_BYTES
+    if may_fit and len(formatted := with_answers(entries)) > len(entries):
+        state = _packed(json.dumps(formatted))
     has_grid = output.grid is not None
+    tag, (loader, explorer) = _tag(has_grid), _scripts(has_grid)
+    starter = blocks.with_fallback(joined(element(tag), element("script", Markup(loader))))
+    # The packed texts are attributes of a div, which a sanitizer drops. It would print those of any
+    # tag that it does not know.
+    attributes = f'data-state="{state}" data-{tag}="{_packed_script(explorer)}"'
     return element(
-        "div",
-        html.static_html(output, budget),
-        Markup(f'<{_tag(has_grid)} data-state="{state}"></{_tag(has_grid)}>'),
-        element("script", Markup(_scripts(has_grid)[0])),
+        "div", html.static_html(output, budget), Markup(f"<div {attributes}>{starter}</div>")
     )
 
 
 def packed_runs(output: OutputView) -> str:
     """One case's whole runs, which the explorer unpacks and adds once the reader opens the case."""
-    entries = StateBuilder(FILE_BUDGET).entries(output, unfolded=True)
+    entries = with_answers(StateBuilder(FILE_BUDGET).entries(output, unfolded=True))
     slots = {name: blocks.frame(part) for name, part in html.slots(output, FILE_BUDGET).items()}
     return _packed(json.dumps({"entries": entries, "slots": slots}))
 
@@ -56,7 +63,8 @@ def program(entry_point: str, has_grid: bool = False) -> str:
     fetch. Every saved output holds this code, so the grid's is left out where it is not needed.
     """
     grid = ["grid"] if has_grid else []
-    sheets = (_minified(f"{sheet}.css").replace("\n", "") for sheet in ("explorer", *grid))
+    names = ("explorer", "inspector", *grid)
+    sheets = (_minified(f"{name}.css").replace("\n", "") for name in names)
     style = theme.explorer_style() + "".join(sheets)
     parts = (_minified(f"{part}.js") for part in (*PARTS, *grid, entry_point))
     return "\n".join([f"const STYLE = {json.dumps(style)};", *parts])
@@ -72,16 +80,20 @@ def _scripts(has_grid: bool) -> tuple[str, str]:
     """The loader script that an output holds, and the explorer script that it unpacks and runs."""
     tag = _tag(has_grid)
     explorer = f'(() => {{\nconst TAG = "{tag}";\n{program("saved", has_grid)}\n}})();'
+    packed = f'document.querySelector("[data-{tag}]").getAttribute("data-{tag}")'
     loader = (
-        f'if (!customElements.get("{tag}")) unpack("{_packed(explorer)}").then((text) => '
+        f'if (!customElements.get("{tag}")) unpack({packed}).then((text) => '
         'document.head.append(Object.assign(document.createElement("script"), { text })));'
     )
-    return f"(() => {{\n{_minified('unpack.js')}\n{loader}\n}})();", explorer
+    return f"(() => {{ {_minified('unpack.js')} {loader} }})();".replace("\n", " "), explorer
 
 
 def _packed(text: str) -> str:
     """Compress the text as base64, which keeps outputs small and cannot be mistaken for markup."""
     return base64.b64encode(gzip.compress(text.encode(), 6, mtime=0)).decode()
+
+
+_packed_script = cache(_packed)
 
 
 @cache

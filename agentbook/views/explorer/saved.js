@@ -2,9 +2,10 @@
 
 class SavedExplorer extends HTMLElement {
   async connectedCallback() {
-    const host = this.parentElement;
+    const carrier = this.closest("[data-state]");
+    const host = carrier.parentElement;
     const state = new State();
-    state.take(Object.entries(JSON.parse(await unpack(this.dataset.state))));
+    state.take(Object.entries(JSON.parse(await unpack(carrier.dataset.state))));
     if (host.shadowRoot) return;
     host.append(...host.querySelectorAll("[slot]"));
     explore(host, state);

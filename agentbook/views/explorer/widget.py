@@ -8,6 +8,7 @@ import anywidget
 import traitlets
 
 from agentbook.views import blocks, html
+from agentbook.views.explorer.answers import live_answers
 from agentbook.views.explorer.embedding import program
 from agentbook.views.explorer.entries import Entries, StateBuilder
 from agentbook.views.output_view import LIVE_BUDGET, OutputView
@@ -27,10 +28,12 @@ class Frames:
         self._is_stopping = self._unfolded = False
         self._state_builder = StateBuilder(LIVE_BUDGET)
         self._entries: Entries = {}
+        self._chosen = ""
 
     def changes(self, output: OutputView) -> Entries:
         """The entries that differ from the last frame's. One that is gone has the value None."""
         entries = self._state_builder.entries(output, unfolded=self._unfolded)
+        entries |= live_answers(entries, len(output.panels), self._chosen)
         for index, view in enumerate(output.panels):
             entries[f"scene/slot/head{index}"] = blocks.frame(html.head(output, view))
             entries[f"scene/slot/foot{index}"] = blocks.frame(html.notes(view))
@@ -52,6 +55,8 @@ class Frames:
     def receive(self, message: Message) -> None:
         if message["type"] == "unfold":
             self._unfolded = message["wanted"] is True
+        elif message["type"] == "choose":
+            self._chosen = message["entry"]
         elif self._listen:
             self._is_stopping |= message["type"] == "stop"
             self._listen(message)
