@@ -84,5 +84,5 @@ class Changes(Handle[ChangeSet]):
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
         state = self._state
         files, diff = state.files_and_diff()
-        title = labels.changes(state.name, files, state.left_out())
-        return bundles.of_changes(title if state.is_pending else "Applied or discarded.", diff)
+        title = labels.changes(state.name, files, state.left_out(), state.fate_of(diff))
+        return bundles.of_changes(title, diff)

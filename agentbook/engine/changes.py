@@ -4,8 +4,10 @@ import warnings
 from collections.abc import Callable
 from pathlib import Path
 
+from agentbook.analysis.diffs import with_readable_names
 from agentbook.core import events
 from agentbook.core.errors import UsageError
+from agentbook.views.labels import Fate
 from agentbook.workspaces.worktree import Worktree, in_use, transaction_for
 
 RECORDED = "of-a-recording"
@@ -27,7 +29,19 @@ class ChangeSet:
         """They are read from the worktree, or remembered if that is gone or in use."""
         if self._is_readable:
             self._last_seen = self.worktree.changes()
-        return self._last_seen
+        files, diff = self._last_seen
+        return files, with_readable_names(diff)
+
+    def fate_of(self, diff: str) -> Fate:
+        """What has become of `diff`, which the worktree once had. This runs no git."""
+        if self.name == RECORDED:
+            return "recorded"
+        if not self.is_pending:
+            return "gone"
+        # A run's record may hold only the start of a long diff.
+        applied = with_readable_names(self.worktree.applied_diff())
+        is_applied = diff and applied.startswith(with_readable_names(diff))
+        return "applied" if is_applied else "pending"
 
     def left_out(self) -> list[str]:
         """The work in the worktree that its diff does not hold, such as a stash."""

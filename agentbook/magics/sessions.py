@@ -27,15 +27,20 @@ MAX_WITH_ONE_NAME = 3
 def sessions(
     book: Book, notebook: Notebook, line: str, body: str | None, variables: Mapping[str, Any]
 ) -> Launch:
-    usage = "%sessions [WORD], or %sessions open|recover|rename|delete SESSION"
+    usage = "%sessions [list] [WORD], or %sessions open|recover|rename|delete SESSION"
     parsed = parse_whole(line, flags.SESSIONS, 3, usage)
     action, *names = parsed.words or [""]
     is_waived = "without_policy" in parsed.options
     if is_waived and action != "recover":
         raise UsageError("--without-policy is an option of `%sessions recover`. Remove it.")
+    if action == "list":
+        if names[1:]:
+            raise UsageError(f"Search for one word, or put {' '.join(names)!r} in quotes.")
+        notebook.show(listing(book, "".join(names)))
+        return Launch()
     if action not in ACTIONS:
         if names:
-            raise UsageError(unknown("action", action, ACTIONS))
+            raise UsageError(unknown("action", action, ["list", *ACTIONS]))
         notebook.show(listing(book, action))
         return Launch()
     if len(names) != len(ACTIONS[action].split()):
@@ -128,7 +133,9 @@ def listing(book: Book, word: str) -> bundles.Bundle:
     ]
     if not (found or comparisons):
         nothing = "No sessions yet. Start one with `%spawn AGENT --session NAME …`."
-        return bundles.of_remark(f"No session matches {word!r}." if word else nothing)
+        return bundles.of_remark(
+            f"No session matches {word!r}. %sessions lists all." if word else nothing
+        )
     total = len(found) + len(comparisons)
     in_book = {session.id for session in state.sessions.by_name.values()}
     comparisons.sort(key=lambda row: row.updated)

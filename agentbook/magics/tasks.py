@@ -1,5 +1,6 @@
 """%tasks lists and acts on background runs, and on the worktrees that are left."""
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,13 +8,14 @@ from agentbook.api.book import Book
 from agentbook.api.handles import state_of
 from agentbook.api.session import run_handle
 from agentbook.core.errors import UsageError, shorten, unknown
-from agentbook.engine import waiting
+from agentbook.core.records import TaskRecord
+from agentbook.engine import archive, waiting
 from agentbook.engine.changes import ChangeSet
 from agentbook.engine.state import RunState, SessionState
 from agentbook.magics.notebook import Notebook
 from agentbook.magics.parsing import parse_whole
 from agentbook.magics.subjects import Launch, find_subject
-from agentbook.views import bundles
+from agentbook.views import bundles, labels
 
 ON_RUNS = ("list", "wait", "cancel")
 ON_WORKTREES = ("diff", "apply", "discard")
@@ -43,14 +45,17 @@ def show_listing(book: Book, notebook: Notebook) -> None:
         [str(number), *_run_row(run)]
         for number, run in enumerate(state_of(book).sessions.background, 1)
     ]
-    worktrees = [_worktree_row(state_of(changes)) for changes in book.changes]
+    left = [state_of(changes) for changes in book.changes]
+    sources = _sources(book, {changes.worktree.claim.owner for changes in left}) if left else {}
+    worktrees = [_worktree_row(changes, sources) for changes in left]
     if runs or not worktrees:
         nothing = "No background runs. Start one with `%spawn AGENT --background …`."
         header = ["run", "agent", "session", "status", "tasks", "used", "prompt"]
         notebook.show(bundles.of_table(header, runs, "" if runs else nothing))
     if worktrees:
         caption = "Worktrees that are left, for `%tasks diff|apply|discard WORKTREE`"
-        notebook.show(bundles.of_table(["worktree", "agent", "task", "files"], worktrees, caption))
+        header = ["worktree", "from", "agent", "task", "files"]
+        notebook.show(bundles.of_table(header, worktrees, caption))
 
 
 def _on_worktree(book: Book, notebook: Notebook, action: str, names: list[str]) -> Launch:
@@ -62,12 +67,28 @@ def _on_worktree(book: Book, notebook: Notebook, action: str, names: list[str]) 
     changes = left[names[0]]
     if action == "diff":
         return Launch(changes)
-    (changes.apply if action == "apply" else changes.discard)()
-    done = "Applied" if action == "apply" else "Discarded"
-    notebook.show(bundles.of_remark(f"{done} the changes to {_files(state_of(changes))}."))
-    if left_out := shorten(", ".join(state_of(changes).left_out()), 200):
-        notebook.warn(f"{changes.path} is kept until you discard it. It also holds {left_out}.")
+    if action == "discard":
+        notebook.show(bundles.of_remark(_discard(state_of(changes))))
+        return Launch()
+    changes.apply()
+    files, left_out = _listed(changes.files), _listed(state_of(changes).left_out(), 200)
+    remark = f"Applied the changes to {files}." if files else "There was nothing to apply."
+    notebook.show(bundles.of_remark(remark))
+    if left_out:
+        holds = "also holds" if files else "holds"
+        notebook.warn(f"{changes.path} is kept until you discard it. It {holds} {left_out}.")
     return Launch()
+
+
+def _discard(changes: ChangeSet) -> str:
+    """Discard the worktree, and say what went with it."""
+    files, diff = changes.files_and_diff()
+    is_applied = changes.fate_of(diff) == "applied"
+    lost = [f"the changes to {_listed(files)}"] if files and not is_applied else []
+    lost += filter(None, [_listed(changes.left_out(), 200)])
+    changes.discard()
+    remark = f"Discarded {', and '.join(lost) or f'the worktree {changes.name}'}."
+    return f"{remark} What you had applied stays." if is_applied else remark
 
 
 def _runs_named(book: Book, name: str, variables: Mapping[str, Any]) -> list[RunState]:
@@ -87,17 +108,49 @@ def _run_row(run: RunState) -> list[str]:
     return [
         view.title,
         view.detail,
-        "waits for approval" if is_asking else view.record.status,
-        f"{sum(task.finished is not None for task in tasks)} of {len(tasks)}",
+        "waits for approval" if is_asking else labels.status(view.record.top),
+        _progress(tasks),
         " · ".join(view.figures[-3:]),
         shorten(view.record.top.description, 50),
     ]
 
 
-def _worktree_row(changes: ChangeSet) -> list[str]:
-    claim = changes.worktree.claim
-    return [changes.name, claim.agent, shorten(claim.description, 50), _files(changes)]
+def _progress(tasks: list[TaskRecord]) -> str:
+    """How many tasks are done, and how any others have ended."""
+    ended = Counter(labels.status(task) for task in tasks if task.finished is not None)
+    done = f"{ended.pop('done', 0):,} of {len(tasks):,} done"
+    others = (f"{number:,} {status}" for status, number in ended.items())
+    return ", ".join([done, *others]) if tasks else "none"
 
 
-def _files(changes: ChangeSet) -> str:
-    return shorten(", ".join(changes.files_and_diff()[0]), 80) or "no file"
+def _sources(book: Book, owners: set[str]) -> dict[str, str]:
+    """By its id, a name for each session that owns a worktree. A trial has its branch and case."""
+    state = state_of(book)
+    rows = [row for row in archive.all_rows(state.sessions) if row.id in owners]
+    sources = {row.id: f"{shorten(row.name, 40)} ({row.id[: archive.SHORT_ID]})" for row in rows}
+    wanted = {row.comparison for row in rows}
+    for stored in (row for row in state.experiments.rows() if row.id in wanted):
+        name = shorten(stored.name, 40) + (f", version {stored.version}" * (stored.version > 1))
+        for session, title in state.experiments.trial_titles(stored).items():
+            sources[session] = f"{name}: {title}"
+    return sources
+
+
+def _worktree_row(changes: ChangeSet, sources: Mapping[str, str]) -> list[str]:
+    claim, (files, diff) = changes.worktree.claim, changes.files_and_diff()
+    is_applied = changes.fate_of(diff) == "applied"
+    work = [_listed(files) + " (applied)" * is_applied]
+    # Finding the other work takes git a while, so it is named only if it is why the row is there.
+    if (is_applied or not files) and (left_out := _listed(changes.left_out())):
+        work.append(f"not in the diff: {left_out}")
+    return [
+        changes.name,
+        sources.get(claim.owner, ""),
+        claim.agent,
+        shorten(claim.description, 50),
+        "; ".join(filter(None, work)) or "unchanged",
+    ]
+
+
+def _listed(names: list[str], max_chars: int = 80) -> str:
+    return shorten(", ".join(names), max_chars)

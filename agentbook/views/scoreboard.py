@@ -7,6 +7,7 @@ from functools import cached_property
 
 from agentbook.analysis.standings import Estimate, Standing, Standings, score_text
 from agentbook.core.errors import shorten
+from agentbook.core.events import CUT_SHORT
 from agentbook.core.records import RunRecord
 from agentbook.models.catalog import OFFLINE
 from agentbook.views import labels
@@ -94,8 +95,10 @@ class Scoreboard:
             notes.append(
                 ("log", "Replayed requests cost nothing, so compare tokens and not dollars.")
             )
-        if stopped := sum(row.state == "unfinished" for row in self.standings.rows):
-            fix = "`%fork --resume` or `.resume()` runs them again."
+        fix = "`%fork --resume` or `.resume()` runs them again."
+        if cut_short := sum(record.top.error == CUT_SHORT for record in self.trials):
+            notes.append(("warning", f"{cut_short:,} of the runs were cut short. {fix}"))
+        if stopped := sum(row.state == "unfinished" for row in self.standings.rows) - cut_short:
             notes.append(
                 (
                     "warning",

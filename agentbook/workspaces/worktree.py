@@ -1,7 +1,8 @@
 """A worktree: one agent's private checkout, in a folder of the store.
 
 The folder holds the checkout in `files/`, its shadow repository in `ledger/`, the git objects of
-its first files in `base/`, and `about.json`, which says whose it is and how it started.
+its first files in `base/`, and `about.json`, which says whose it is and how it started. One
+that is kept after an apply has what was applied in `applied.diff`.
 """
 
 import hashlib
@@ -10,7 +11,7 @@ import os
 import shutil
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -211,6 +212,17 @@ class Worktree:
             except (GitError, OSError) as error:
                 raise apply_error(f"The changes cannot be merged ({error})", "Fix that") from None
             transaction.write(workspace, files, seen, finished)
+            if not finished:
+                # The files are in place, so a failure here must not be reported as the apply's.
+                with suppress(OSError, GitError):
+                    (self.folder / "applied.diff").write_bytes(self.shadow.patch(*trees))
+
+    def applied_diff(self) -> str:
+        """Return the diff that was last applied from this worktree, or "" if none was."""
+        try:
+            return (self.folder / "applied.diff").read_bytes().decode(errors="replace")
+        except OSError:
+            return ""
 
     def discard(self) -> None:
         """Remove the worktree, after waiting for any apply that is under way."""
