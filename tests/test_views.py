@@ -152,6 +152,12 @@ def test_a_usual_output_stays_under_100_kb(wordy):
     assert saved_size(wordy(8, 400)) < 100_000
 
 
+def test_25_tasks_stay_under_100_kb_and_are_all_listed(wordy):
+    run = wordy(25, 150)
+    assert saved_size(run) < 100_000
+    assert "worker #25" in run._repr_mimebundle_()["text/html"]
+
+
 @pytest.mark.parametrize(("tasks", "words"), [(1, 300_000), (600, 400)])
 @pytest.mark.slow
 def test_any_output_stays_under_1_mb_and_says_where_it_cut(wordy, tasks, words):

@@ -2,21 +2,27 @@
 
 Styles are inline, because Jupyter strips style sheets from a notebook that is not trusted. Colours
 are inherited or translucent, so that they suit any theme.
+
+nbconvert's sanitizer is stricter still. It drops styles, and prints as text every tag but a, b,
+blockquote, code, div, em, i, li, ol, pre, span, strong, table, td, tr and ul. So the blocks are
+made of those, and any other tag goes through `with_fallback`.
 """
 
 import base64
 import hashlib
+import json
 import re
 from collections.abc import Sequence
-from functools import cache
 from typing import TYPE_CHECKING
 
+from agentbook.analysis.diffs import Piece, file_name_in, with_readable_names
 from agentbook.views import theme
-from agentbook.views.escaping import Markup, element, joined, printable
+from agentbook.views.escaping import Markup, element, joined
 from agentbook.views.labels import truncate
+from agentbook.views.markdown import tokens
 
 if TYPE_CHECKING:
-    from markdown_it import MarkdownIt
+    from markdown_it.token import Token
 
     from agentbook.views.picture import Picture
 
@@ -35,13 +41,48 @@ _TINTS = {
     **dict.fromkeys(["failed", "refusal"], "209,52,63"),
     **dict.fromkeys(["limited", "limit", "warning"], "220,140,0"),
 }
+_HIDDEN_BY_NBCONVERT = "lm-Widget lm-mod-hidden hide"
+"""The style sheets of nbconvert's lab and classic templates hide an element with these classes."""
+_AS_REFERENCES = str.maketrans({"\n": "&#10;", "$": "&#36;", "\\": "&#92;"})
+_STRUCK = "text-decoration:line-through"
+_BLOCK = "margin:4px 0 8px 0"
+_MARKDOWN_ELEMENTS: dict[str, tuple[str, dict[str, str]]] = {
+    "p": ("div", {"style": _BLOCK}),
+    "blockquote": ("blockquote", {"style": f"{_BLOCK};padding:0 12px;border-left:{RULE}"}),
+    "table": ("table", {"style": f"{_BLOCK};border-collapse:collapse;table-layout:auto"}),
+    "tr": ("tr", {"style": f"background:none;border-bottom:{RULE}"}),
+}
+"""The elements that stand for Markdown's own, where those need a style or would not survive."""
 
 
 def frame(*parts: str) -> Markup:
     """Wrap the parts in the outermost element of an output."""
     # The classes keep MathJax from reading the text between two prices as a formula.
     style = f"font-family:{theme.FONT};font-size:13px;line-height:1.5"
-    return element("div", *parts, class_="tex2jax_ignore mathjax_ignore", style=style)
+    whole = element("div", *parts, class_="tex2jax_ignore mathjax_ignore", style=style)
+    # A notebook that is exported as Markdown holds this HTML as it is. There a blank line would end
+    # it, so that the rest is read as Markdown, and a dollar or a backslash would begin a formula.
+    pieces = re.split("(<script>.*?</script>)", whole, flags=re.DOTALL)
+    pieces[::2] = [piece.translate(_AS_REFERENCES) for piece in pieces[::2]]
+    return Markup("".join(pieces))
+
+
+def fallback(*parts: str) -> Markup:
+    """Parts that are shown only in a sanitized export, which drops the attribute `hidden`."""
+    # Jupyter would drop it too, from a notebook that is not trusted, if its value were empty.
+    return element("span", *parts, hidden="hidden")
+
+
+def gap() -> Markup:
+    """An empty line in a sanitized export, which has no margins to set two blocks apart."""
+    return element("div", "\u00a0", hidden="hidden")
+
+
+def with_fallback(markup: Markup, *instead: str) -> Markup:
+    """Markup with tags that a sanitized export would print as text, and what it shows instead."""
+    # The style overrides the classes wherever it is kept, and the sanitizer keeps only the classes.
+    shown = element("div", markup, class_=_HIDDEN_BY_NBCONVERT, style="display:block !important")
+    return joined(shown, element("div", *instead, hidden="hidden") if any(instead) else "")
 
 
 def page(title: str, body: str, scripts: Sequence[str]) -> str:
@@ -69,7 +110,19 @@ def faint(text: str) -> Markup:
 
 def badge(kind: str, text: str) -> Markup:
     style = "border-radius:10px;padding:1px 8px;margin:0 8px;font-size:12px;white-space:nowrap"
-    return element("span", text, style=f"{tinted(kind)};{style}")
+    return joined(
+        fallback(" "), element("span", text, style=f"{tinted(kind)};{style}"), fallback(" ")
+    )
+
+
+def edits(pieces: Sequence[Piece]) -> Markup:
+    """A word diff. Its tags need a fallback."""
+    tags = {"-": ("del", "failed"), "+": ("ins", "done")}
+    words = (
+        element(tags[kind][0], piece, style=tinted(tags[kind][1])) if kind in tags else piece
+        for kind, piece in pieces
+    )
+    return joined(*words)
 
 
 def note(kind: str, text: str) -> Markup:
@@ -85,16 +138,6 @@ def preformatted(text: str) -> Markup:
 
 def diff(text: str) -> Markup:
     """A coloured git diff, without git's header lines and the contents of binary files."""
-    text = re.sub(
-        r"^GIT binary patch\n(?:(?!diff --git).*\n)*", "(binary)\n", text, flags=re.MULTILINE
-    )
-    text = re.sub(
-        r"^diff --git .* \"?b/(.*?)\"?\n((?:(?:new|old|deleted) .*\n)*)"
-        r"(?:index .*\n)?(?:--- .*\n\+\+\+ .*\n)?",
-        r"▸ \1\n\2",
-        text,
-        flags=re.MULTILINE,
-    )
     styles = {
         "+": tinted("done"),
         "-": tinted("failed"),
@@ -103,22 +146,37 @@ def diff(text: str) -> Markup:
     }
     lines = (
         element("div", line or " ", **({"style": styles[line[0]]} if line[:1] in styles else {}))
-        for line in text.rstrip("\n").split("\n")
+        for line in plain_diff(text).split("\n")
     )
     return element("pre", *lines, style=_PRE) if text else Markup()
 
 
-def image(kind: str, data: bytes, description: str, width: float | None = None) -> Markup:
+def plain_diff(text: str) -> str:
+    """The lines that `diff` shows."""
+    text = re.sub(
+        r"^GIT binary patch\n(?:(?!diff --git).*\n)*", "(binary)\n", text, flags=re.MULTILINE
+    )
+    return re.sub(
+        r"^diff --git (.*)\n((?:(?:new|old|deleted) .*\n)*)(?:index .*\n)?(?:--- .*\n\+\+\+ .*\n)?",
+        lambda header: f"▸ {file_name_in(header[1])}\n{header[2]}",
+        with_readable_names(text),
+        flags=re.MULTILINE,
+    ).rstrip("\n")
+
+
+def image(
+    kind: str, data: bytes, description: str, width: float | None = None, instead: str = ""
+) -> Markup:
+    """`instead` is what a sanitized export shows, since that can hold no image."""
     size = {} if width is None else {"width": width}
     source = f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
-    return element(
-        "img", src=source, alt=description, style="max-width:100%;height:auto;margin:0", **size
-    )
+    style = "max-width:100%;height:auto;margin:0"
+    return with_fallback(element("img", src=source, alt=description, style=style, **size), instead)
 
 
-def picture(drawing: "Picture") -> Markup:
+def picture(drawing: "Picture", instead: str = "") -> Markup:
     # Jupyter strips an inline <svg> from a notebook that is not trusted, but shows an <img>.
-    return image("svg+xml", drawing.svg().encode(), drawing.description, drawing.width)
+    return image("svg+xml", drawing.svg().encode(), drawing.description, drawing.width, instead)
 
 
 def progress(done: int, total: int) -> Markup:
@@ -132,43 +190,116 @@ def progress(done: int, total: int) -> Markup:
 
 
 def markdown(text: str) -> Markup:
-    return Markup(_markdown().render(printable(text)))
+    """An answer as formatted text. Its line breaks are kept, and JSON is left as it is."""
+    if _is_json(text):
+        return preformatted(text)
+    pieces: list[str] = []
+    for token in tokens(text):
+        if pieces and token.block and token.level == 0 and token.nesting >= 0:
+            pieces.append(gap())
+        pieces.append(element("div") if token.type == "softbreak" else _rendered(token))
+    return Markup("".join(pieces))
 
 
 def inline(text: str) -> Markup:
     """Render Markdown without wrapping it in a paragraph."""
-    return Markup(_markdown().renderInline(printable(text)))
+    return Markup("".join(map(_rendered, tokens(text, is_inline=True))))
 
 
-def folded(summary: str, *body: str) -> Markup:
-    """A section that is collapsed until the reader clicks on `summary`."""
+def _is_json(text: str) -> bool:
+    try:
+        return text.lstrip()[:1] in ("{", "[") and json.loads(text) is not None
+    except (ValueError, RecursionError):
+        return False
+
+
+def _rendered(token: "Token") -> str:
+    """The HTML of one token, which may be only a start tag or an end tag."""
+    match token.type:
+        case "code_inline":
+            return element("code", token.content)
+        case "fence" | "code_block":
+            code = token.content.removesuffix("\n")
+            return preformatted(element("code", code, style="background:none;padding:0"))
+        case "s_open":
+            return element("span", fallback("~~"), style=_STRUCK).removesuffix("</span>")
+        case "s_close":
+            return f"{fallback('~~')}</span>"
+        case "softbreak":
+            return "\n"
+        case "hardbreak":
+            return element("div")
+        case "hr":
+            return element("div", fallback("———"), style=f"{_BLOCK};border-top:{RULE}")
+    if not token.nesting:
+        return joined(token.content)
+    if token.hidden or token.tag in ("thead", "tbody"):
+        return ""
+    tag, attributes = _element_for(token)
+    is_bold = token.tag == "th" or token.type.startswith("heading")
+    if token.nesting < 0:
+        return f"{'</b>' * is_bold}</{tag}>"
+    return element(tag, **attributes).removesuffix(f"</{tag}>") + "<b>" * is_bold
+
+
+def _element_for(token: "Token") -> tuple[str, dict[str, str]]:
+    own = {name: str(value) for name, value in token.attrs.items()}
+    if token.tag in ("th", "td"):
+        return "td", {"style": f"{own.get('style', 'text-align:left')};padding:3px 10px"}
+    if token.type.startswith("heading"):
+        size = {"h1": 18, "h2": 16}.get(token.tag, 14)
+        style = f"margin:12px 0 4px 0;font-size:{size}px"
+        return "div", {"role": "heading", "aria_level": token.tag[1], "style": style}
+    if token.tag == "a":
+        # In the same tab, a link would take the place of the notebook.
+        return "a", own | {"target": "_blank", "rel": "noopener noreferrer"}
+    return _MARKDOWN_ELEMENTS.get(token.tag, (token.tag, own))
+
+
+def folded(summary: str, *body: str, instead: str | None = None, is_open: bool = False) -> Markup:
+    """A section that is collapsed until the reader clicks on `summary`.
+
+    A sanitized export shows it open, or shows `instead` in its place.
+    """
+    shown = joined(element("div", summary), *body) if instead is None else instead
+    return with_fallback(details(summary, *body, is_open=is_open), shown)
+
+
+def details(summary: str, *body: str, is_open: bool = False) -> Markup:
+    """A collapsed section with no fallback, for use inside a `folded` one."""
     inside = element("div", *body, style="margin-left:14px")
-    return element("details", element("summary", summary, style="cursor:pointer"), inside)
+    title = element("summary", summary, style="cursor:pointer")
+    return element("details", title, inside, **({"open": ""} if is_open else {}))
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Markup:
     """A table whose first column, which names the rows, is bold."""
     if not rows:
         return Markup()
-    lines = [[element("b", name, style="white-space:nowrap"), *cells] for name, *cells in rows]
-    titles = [[faint(title) for title in header]] if header else []
-    cell_style = f"padding:3px 18px 3px 0;border-bottom:{RULE}"
-    return _grid([*titles, *lines], "table-layout:auto", cell_style)
+    lines: list[list[str]] = [
+        [element("b", name, style="white-space:nowrap"), *cells] for name, *cells in rows
+    ]
+    titles: list[list[str]] = [[faint(title) for title in header]] if header else []
+    style = f"{_CELL};padding:3px 18px 3px 0;border-bottom:{RULE}"
+    cells = ([element("td", cell, style=style) for cell in row] for row in [*titles, *lines])
+    body = (element("tr", *row, style="background:transparent") for row in cells)
+    return element("table", *body, style="border-collapse:collapse;margin:6px 0;table-layout:auto")
 
 
 def columns(parts: Sequence[Sequence[str]], per_row: int) -> Markup:
-    """Columns of equal width, `per_row` side by side, with their corresponding parts aligned."""
-    cell_style = f"padding:0 12px;border-left:{RULE}"
-    lines = (
-        zip(*parts[start : start + per_row], strict=True) for start in range(0, len(parts), per_row)
-    )
-    return joined(*(_grid([*rows], "table-layout:fixed;width:100%", cell_style) for rows in lines))
+    """Columns of equal width, `per_row` side by side, with their corresponding parts aligned.
 
-
-def _grid(rows: Sequence[Sequence[str]], style: str, cell_style: str) -> Markup:
-    cells = ([element("td", cell, style=f"{_CELL};{cell_style}") for cell in row] for row in rows)
-    lines = (element("tr", *row, style="background:transparent") for row in cells)
-    return element("table", *lines, style=f"border-collapse:collapse;margin:6px 0;{style}")
+    Without styles, each column follows the one before it.
+    """
+    cell = f"min-width:0;overflow-wrap:break-word;padding:0 12px;border-left:{RULE}"
+    grids = []
+    for start in range(0, len(parts), per_row):
+        row = parts[start : start + per_row]
+        style = "display:grid;grid-auto-flow:column;grid-auto-columns:1fr;margin:6px 0;"
+        style += f"grid-template-rows:{' '.join(['auto'] * len(row[0]))}"
+        cells = (element("div", part, style=cell) for column in row for part in column)
+        grids.append(element("div", *cells, style=style))
+    return joined(*grids)
 
 
 def tinted(kind: str) -> str:
@@ -182,12 +313,3 @@ def shaded(shade: float | None) -> str:
         return tinted("")
     colour = "232,120,12" if shade < 0.5 else "59,130,246"
     return f"background:rgba({colour},{0.06 + 0.8 * abs(shade - 0.5):.2f})"
-
-
-@cache
-def _markdown() -> "MarkdownIt":
-    from markdown_it import MarkdownIt
-
-    # Raw HTML and images are off. Loading an image would send its server whatever a model had put
-    # in the URL.
-    return MarkdownIt("js-default", {"html": False}).disable("image")

@@ -44,10 +44,18 @@ def of_output(output: OutputView) -> Bundle:
         if tasks > MAX_UNFOLDED_TASKS and budget.unfolds:
             continue
         bundle = _render(_first_runs(output, budget.runs), budget)
-        size = len(json.dumps(bundle, ensure_ascii=False).encode())
+        size = _size(bundle)
         if size <= (TYPICAL_BYTES if is_typical and attempt < TYPICAL_BUDGETS else MAX_BYTES):
             break
+    if is_typical and size > TYPICAL_BYTES:
+        # The explorer has the same details, so they are the first to go, if that is enough.
+        brief = _render(_first_runs(output, budget.runs), replace(budget, has_static_details=False))
+        return brief if _size(brief) <= TYPICAL_BYTES else bundle
     return bundle
+
+
+def _size(bundle: Bundle) -> int:
+    return len(json.dumps(bundle, ensure_ascii=False).encode())
 
 
 def _render(output: OutputView, budget: SizeBudget) -> Bundle:
@@ -112,14 +120,14 @@ def of_difference(first: RunView, second: RunView) -> Shown:
 
 def of_runs(records: Sequence[RunRecord]) -> Bundle:
     """A table of runs, in which those that did not end as `done` come first."""
-    statuses = Counter(record.status for record in records)
+    statuses = Counter(labels.status(record.top) for record in records)
     caption = ", ".join(f"{count:,} {status}" for status, count in statuses.items())
     caption += f" · {labels.cost(*records)}"
     ordered = sorted(enumerate(records), key=lambda pair: pair[1].status == "done")
     rows = [
         [
             str(index),
-            f"{labels.MARKS[record.status]}\u00a0{record.status}",
+            f"{labels.MARKS[record.status]}\u00a0{labels.status(record.top)}",
             shorten(record.top.description or record.top.prompt, 60),
             shorten(record.top.error or record.top.text, 100),
             labels.count(len(record.top.changed.files), "file") if record.top.changed else "",
@@ -171,7 +179,7 @@ def of_session(
         [
             str(turn),
             record.top.agent,
-            record.status,
+            labels.status(record.top),
             shorten(record.top.description, 70),
             labels.spending(record),
         ]

@@ -4,6 +4,8 @@ Where scripts may run, the explorer shows the elements that have a `slot` attrib
 view, and hides the rest.
 """
 
+from itertools import groupby
+
 from agentbook.analysis.diagnosis.facts import Diagnosis
 from agentbook.analysis.diffs import answer_pieces, file_diff
 from agentbook.analysis.timing import seconds
@@ -11,10 +13,11 @@ from agentbook.core.errors import shorten
 from agentbook.core.outputs import Artifact, Finding, source_of
 from agentbook.core.records import TaskRecord
 from agentbook.core.schemas import to_json
-from agentbook.views import blocks, labels
+from agentbook.views import blocks, labels, text
 from agentbook.views.case_grid import CaseGrid, GridCell
 from agentbook.views.escaping import Markup, element, joined
 from agentbook.views.labels import truncate
+from agentbook.views.markdown import words_in
 from agentbook.views.output_view import OutputView, SizeBudget, TrialGroup
 from agentbook.views.picture import Picture, plot
 from agentbook.views.run_view import RunView
@@ -23,18 +26,20 @@ from agentbook.views.scoreboard import Cell, Scoreboard
 MAX_FINDINGS = 200
 MAX_ARTIFACTS = 8
 MAX_DIAGNOSES = 12
+MAX_GIST_CHARS = 200
+MAX_UNWRAPPED_CHARS = 28
 FIGURE_WIDTH = 480
-
-
-_DIFF_STYLES = {"-": ("del", "failed"), "+": ("ins", "done")}
 
 
 def static_html(output: OutputView, budget: SizeBudget) -> Markup:
     """The whole output. Only the runs that are shown first get a picture and task details."""
     parts: list[list[str]] = [
         [
-            element("div", head(output, view), slot=f"head{index}"),
-            _image(picture) if index < len(output.in_front) else "",
+            joined(
+                blocks.gap() if index else "",
+                element("div", head(output, view), slot=f"head{index}"),
+            ),
+            _graph(view, picture, budget) if index < len(output.in_front) else "",
             element("div", _foot(view, budget), slot=f"foot{index}"),
             joined(_folded_diagnoses(view), _tasks(view, budget))
             if index < len(output.in_front)
@@ -68,40 +73,91 @@ def _differences(output: OutputView, budget: SizeBudget) -> dict[str, Markup]:
 
 def head(output: OutputView, view: RunView) -> Markup:
     """A run's title, status and headline figures."""
-    status = view.record.status
+    top = view.record.top
     title = element(
         "div",
         element("b", shorten(view.title, 100), style="font-size:16px"),
-        blocks.badge(status, f"{labels.MARKS[status]} {status}"),
+        blocks.badge(top.status, f"{labels.MARKS[top.status]} {labels.status(top)}"),
+        blocks.fallback("· ") if view.subtitle else "",
         element("span", shorten(view.subtitle, 300), style=blocks.FAINT),
     )
     size, gap = (17, 28) if output.columns == 1 else (14, 16)
     figures = (
         element(
             "span",
-            element("b", value, style=f"font-size:{size}px"),
-            element("br"),
+            blocks.fallback(" · ") if index else "",
+            element("b", value, style=f"display:block;font-size:{size}px"),
+            blocks.fallback(" "),
             element("span", label, style="opacity:0.72;font-size:11px"),
             style=f"display:inline-block;margin:4px {gap}px 4px 0;line-height:1.2",
         )
-        for value, label in view.headline
+        for index, (value, label) in enumerate(view.headline)
     )
     prompt = "" if output.kind == "run" else shorten(view.record.top.description, 300)
     return joined(title, element("div", *figures), element("i", prompt) if prompt else "")
 
 
 def notes(view: RunView) -> Markup:
-    return joined(*(blocks.note(kind, text) for kind, text in view.notes))
+    return joined(*(blocks.note(*note) for note in view.notes))
 
 
-def _image(picture: Picture) -> Markup:
-    return element("div", blocks.picture(picture), style="margin:8px 0;text-align:center")
+def _graph(view: RunView, picture: Picture, budget: SizeBudget) -> Markup:
+    """The picture, and the outline where that or the tasks' details cannot be shown."""
+    outline, style = _outline(view, budget), "margin:8px 0;text-align:center"
+    if budget.has_static_details:
+        return element("div", blocks.picture(picture, instead=outline), style=style)
+    below = element("div", outline, style="max-height:200px;overflow:auto;font-size:12px")
+    return joined(element("div", blocks.picture(picture), style=style), below)
+
+
+def _outline(view: RunView, budget: SizeBudget) -> Markup:
+    """The graph as nested lists: the stages, and their tasks with the start of each answer."""
+    shown = text.with_ancestors(text.most_notable(view)[: budget.static_tasks])
+    max_chars = budget.static_text // 3
+
+    def stages(parent: TaskRecord) -> Markup:
+        items = []
+        by_presence = groupby(parent.stages, lambda stage: any(task in shown for task in stage))
+        for is_shown, group in by_presence:
+            if not is_shown:
+                left_out = labels.count(sum(map(len, group)), "task")
+                items.append(element("li", f"… {left_out}, in run.tasks"))
+                continue
+            for stage in group:
+                lines = [line(task) for task in stage if task in shown]
+                if rest := labels.rest(stage, len(lines), "run.tasks"):
+                    lines.append(element("li", rest))
+                title = text.stage_title(stage, view, is_first=not items)
+                items.append(element("li", element("i", title), element("ul", *lines)))
+        return element("ul", *items) if items else Markup()
+
+    def line(task: TaskRecord) -> Markup:
+        facts = [shorten(labels.description(task), 80), labels.duration(seconds(task, view.now))]
+        facts += [labels.status(task)] * (task.status != "done") + labels.traits(task)
+        if feeders := view.feeders(task):
+            facts.append(shorten("uses " + ", ".join(f"#{number}" for number in feeders), 40))
+        return element(
+            "li",
+            element("b", f"{labels.MARKS[task.status]} {task.agent} #{view.numbers[task]}"),
+            f" {' · '.join(filter(None, facts))}",
+            element("div", _gist(task, max_chars)),
+            stages(task),
+        )
+
+    return stages(view.record.top)
+
+
+def _gist(task: TaskRecord, max_chars: int) -> str:
+    """The start of the task's answer, or its error without the traceback."""
+    gist = (task.error or "").partition("\n")[0] or words_in(task.text[: 3 * MAX_GIST_CHARS])
+    return shorten(gist, min(max_chars, MAX_GIST_CHARS))
 
 
 def _answer_and_products(view: RunView, budget: SizeBudget) -> Markup:
     """The run's answer, its artifacts, and the diffs of the worktrees that it kept."""
     top, style = view.record.top, "margin-top:8px;overflow-wrap:anywhere"
-    answer = joined(blocks.faint(view.answer_title), _result(top, budget)) if top.text else ""
+    title = joined(blocks.gap(), blocks.faint(view.answer_title))
+    answer = joined(title, _result(top, budget)) if top.text else ""
     artifacts, changes = view.artifacts, view.changes
     max_changes = budget.static_tasks
     max_diff_chars = budget.answer // max(min(len(changes), max_changes), 1)
@@ -110,11 +166,16 @@ def _answer_and_products(view: RunView, budget: SizeBudget) -> Markup:
         *(_artifact(artifact, caption, budget) for caption, artifact in artifacts[:MAX_ARTIFACTS]),
         blocks.faint(labels.rest(artifacts, MAX_ARTIFACTS, "run.artifacts")),
         *(
-            blocks.folded(caption, blocks.diff(truncate(diff, max_diff_chars)))
+            _change(caption, truncate(diff, max_diff_chars))
             for caption, diff in changes[:max_changes]
         ),
         blocks.faint(labels.rest(changes, max_changes, "%tasks")),
     )
+
+
+def _change(caption: str, diff: str) -> Markup:
+    plain = joined(element("div", caption), blocks.preformatted(blocks.plain_diff(diff)))
+    return blocks.folded(caption, blocks.diff(diff), instead=plain)
 
 
 def _result(task: TaskRecord, budget: SizeBudget) -> Markup:
@@ -139,7 +200,8 @@ def _artifact(artifact: Artifact, caption: str, budget: SizeBudget) -> Markup:
     if artifact.kind != "json" and len(artifact.data) > budget.figure_bytes:
         shown = blocks.faint("It is too large to be kept in the notebook.")
     elif artifact.kind == "figure":
-        shown = blocks.image("png", artifact.data, artifact.name, FIGURE_WIDTH)
+        remark = element("i", "A sanitized export leaves the figure out.")
+        shown = blocks.image("png", artifact.data, artifact.name, FIGURE_WIDTH, remark)
     elif artifact.preview:
         shown = blocks.table(artifact.preview[0], [row for row in artifact.preview[1:] if row])
     else:
@@ -154,12 +216,15 @@ def _artifact(artifact: Artifact, caption: str, budget: SizeBudget) -> Markup:
 
 
 def _tasks(view: RunView, budget: SizeBudget) -> Markup:
-    if not (tasks := view.record.tasks):
+    tasks = text.most_notable(view)
+    listed = [task for task in tasks if budget.has_static_details or task.status != "done"]
+    if not (listed := listed[: budget.static_tasks]):
         return Markup()
     return blocks.folded(
         element("span", "What each subagent was told, and what it answered", style=blocks.FAINT),
-        *(_task(task, view, budget.static_text) for task in tasks[: budget.static_tasks]),
-        blocks.faint(labels.rest(tasks, budget.static_tasks, "run.tasks")),
+        *(_task(task, view, budget.static_text) for task in listed),
+        blocks.faint(labels.rest(tasks, len(listed), "run.tasks")),
+        instead="",
     )
 
 
@@ -168,20 +233,18 @@ def _task(task: TaskRecord, view: RunView, max_chars: int) -> Markup:
     facts = [labels.status(task), *labels.traits(task)]
     if not task.is_supposed:
         facts += [labels.duration(seconds(task, view.now)), labels.spending(task)]
-    parts = [
-        ("Told", task.prompt),
-        *(("Your message", message.text) for message in task.messages),
-        (labels.answer_title(task), task.text),
-        ("Error", task.error),
+    texts = [("Told", task.prompt), *(("Your message", one.text) for one in task.messages)]
+    parts = [(name, blocks.preformatted(truncate(told, max_chars))) for name, told in texts]
+    parts += [
+        (labels.answer_title(task), blocks.markdown(truncate(task.text, max_chars))),
+        ("Error", blocks.preformatted(truncate(task.error or "", max_chars))),
     ]
-    return blocks.folded(
-        joined(f"#{number} ", element("b", task.agent), f" {description}"),
+    status = f"{labels.MARKS[task.status]} {labels.status(task)}"
+    badge = "" if task.status == "done" else blocks.badge(task.status, status)
+    return blocks.details(
+        joined(f"#{number} ", element("b", task.agent), f" {description}", badge),
         blocks.faint(" · ".join(facts)),
-        *(
-            joined(blocks.faint(name), blocks.preformatted(truncate(text, max_chars)))
-            for name, text in parts
-            if text
-        ),
+        *(joined(blocks.faint(name), part) for name, part in parts if part),
     )
 
 
@@ -216,6 +279,10 @@ def _comparison(
     def columns(group: TrialGroup) -> Markup:
         return blocks.columns([parts[index] for index in group.panels], output.columns)
 
+    def in_brief(group: TrialGroup) -> Markup:
+        runs = (_in_brief(output.panels[index], budget) for index in group.panels)
+        return joined(blocks.gap(), element("div", group.title), element("ul", *runs))
+
     differences = [
         element("div", part, slot=name) for name, part in _differences(output, budget).items()
     ]
@@ -223,15 +290,29 @@ def _comparison(
         blocks.faint(output.caption),
         element("div", scoreboard(board), slot="scoreboard"),
         _excerpt(output.grid) if output.grid else "",
-        *(joined(blocks.faint(first.title), columns(first)) for first in output.rounds[:1]),
         *(
-            blocks.folded(element("span", group.title, style=blocks.FAINT), columns(group))
+            joined(blocks.gap(), blocks.faint(first.title), columns(first))
+            for first in output.rounds[:1]
+        ),
+        *(
+            blocks.folded(
+                element("span", group.title, style=blocks.FAINT),
+                columns(group),
+                instead=in_brief(group),
+            )
             for group in output.rounds[1:]
         ),
-        blocks.folded(element("span", "Differences", style=blocks.FAINT), *differences)
+        blocks.folded(element("span", "Differences", style=blocks.FAINT), *differences, instead="")
         if differences
         else "",
     )
+
+
+def _in_brief(view: RunView, budget: SizeBudget) -> Markup:
+    top = view.record.top
+    facts = " · ".join([labels.status(top), *view.figures])
+    gist = element("div", _gist(top, budget.static_text))
+    return element("li", element("b", shorten(view.title, 100)), f" {facts}", gist)
 
 
 def _excerpt(grid: CaseGrid) -> Markup:
@@ -258,38 +339,42 @@ def scoreboard(board: Scoreboard) -> Markup:
         element(
             "div",
             blocks.badge("done", "winner") if board.winner else "",
-            element("b", board.verdict, style="font-size:16px"),
+            element("b", board.verdict, style="font-size:16px;overflow-wrap:break-word"),
         ),
         "" if board.has_ended else blocks.progress(*board.progress),
         element("div", table, style="overflow-x:auto"),
         blocks.faint(board.spending),
-        *(blocks.note(kind, text) for kind, text in board.notes),
+        *(blocks.note(*note) for note in board.notes),
         element("div", blocks.picture(picture), style="margin:8px 0") if picture else "",
     )
 
 
 def _cell(cell: Cell) -> Markup:
     figure, below = (shorten(text, 60) for text in cell)
-    small = element("span", below, style="opacity:0.72;font-size:11px;font-weight:normal")
-    return element("span", figure, element("br"), small, style="white-space:nowrap;line-height:1.3")
+    small = element("div", below, style="opacity:0.72;font-size:11px;font-weight:normal")
+    # A branch's long label would otherwise push the figures out of sight.
+    is_long = len(figure) > MAX_UNWRAPPED_CHARS
+    fit = (
+        "white-space:normal;width:200px;overflow-wrap:break-word"
+        if is_long
+        else "white-space:nowrap"
+    )
+    return element("div", figure, small, style=f"{fit};line-height:1.3")
 
 
 def difference(first: RunView, second: RunView, max_chars: int) -> Markup:
     """How two runs differ in their answers and in their files."""
-
-    def marked(kind: str, text: str) -> str:
-        tag, tint = _DIFF_STYLES.get(kind, ("", ""))
-        return element(tag, text, style=blocks.tinted(tint)) if tag else text
-
     pieces = answer_pieces(*(truncate(view.record.top.text, max_chars) for view in (first, second)))
     files = truncate(file_diff(first.record, second.record), max_chars)
-    legend = joined(
-        marked("-", f"only in {first.title}"), " ", marked("+", f"only in {second.title}")
+    legend = [("-", f"only in {first.title}"), (" ", " "), ("+", f"only in {second.title}")]
+    words = blocks.with_fallback(
+        joined(blocks.faint(blocks.edits(legend)), blocks.preformatted(blocks.edits(pieces))),
+        blocks.faint(text.word_diff(legend)),
+        blocks.preformatted(text.word_diff(pieces)),
     )
     is_same = all(kind == " " for kind, _ in pieces)
     return joined(
-        blocks.faint("The answers are the same." if is_same else legend),
-        "" if is_same else blocks.preformatted(joined(*(marked(*piece) for piece in pieces))),
+        blocks.faint("The answers are the same.") if is_same else words,
         blocks.faint(
             f"The files, from {first.title} to {second.title}"
             if files

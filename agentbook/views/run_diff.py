@@ -90,10 +90,8 @@ class RunDiffView:
                 for pair, title, pieces in texts
             ),
         )
-        forms = {" ": "{}", "-": "[-{}-]", "+": "{{+{}+}}"}
         plain = [
-            f"\nThe {title} of {self._name(pair)}:\n"
-            + "".join(forms[kind].format(piece) for kind, piece in pieces)
+            f"\nThe {title} of {self._name(pair)}:\n{text.word_diff(pieces)}"
             for pair, title, pieces in texts
         ]
         return bundles.of_markup(
@@ -157,11 +155,6 @@ def _cut(whole: str) -> str:
 
 
 def _section(title: str, pieces: list[tuple[str, str]], *, is_open: bool) -> Markup:
-    tags = {"-": ("del", "failed"), "+": ("ins", "done")}
-    words = (
-        element(tags[kind][0], piece, style=blocks.tinted(tags[kind][1])) if kind in tags else piece
-        for kind, piece in pieces
-    )
-    summary = element("summary", title, style="cursor:pointer")
-    body = blocks.preformatted(joined(*words))
-    return element("details", summary, body, **({"open": ""} if is_open else {}))
+    words = blocks.edits(pieces)
+    plain = joined(blocks.faint(title), blocks.preformatted(text.word_diff(pieces)))
+    return blocks.folded(title, blocks.preformatted(words), instead=plain, is_open=is_open)

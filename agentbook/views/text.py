@@ -1,10 +1,10 @@
 """Runs and tables as plain text, for terminals and logs."""
 
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import zip_longest
 
-from agentbook.analysis.diffs import answer_pieces, file_diff
+from agentbook.analysis.diffs import Piece, answer_pieces, file_diff
 from agentbook.analysis.timing import seconds
 from agentbook.core.errors import shorten
 from agentbook.core.records import TaskRecord
@@ -27,10 +27,10 @@ def run(view: RunView) -> str:
 
 def summary(view: RunView) -> str:
     """A run without its answer: the headline, the tree of tasks, and the notes."""
-    status = view.record.status
+    top = view.record.top
     figures = " · ".join(map(_figure, view.headline))
-    head = f"{view.title}  {labels.MARKS[status]} {status} · {figures}"
-    graph = list(_tree_lines(view.record.top, view))
+    head = f"{view.title}  {labels.MARKS[top.status]} {labels.status(top)} · {figures}"
+    graph = list(_tree_lines(view.record.top, view, with_ancestors(most_notable(view))))
     if len(graph) > MAX_LINES:
         graph[MAX_LINES:] = [f"… and {len(graph) - MAX_LINES} more lines. See run.tasks."]
     notes = (f"{kind}: {text}" for kind, text in view.notes)
@@ -82,11 +82,14 @@ def _excerpt(grid: CaseGrid | None) -> str:
 
 
 def difference(first: RunView, second: RunView) -> str:
-    """How two runs differ. Words are marked as `git diff --word-diff` marks them."""
-    forms = {" ": "{}", "-": "[-{}-]", "+": "{{+{}+}}"}
-    pieces = answer_pieces(first.record.top.text, second.record.top.text)
-    words = "".join(forms[kind].format(piece) for kind, piece in pieces)
+    words = word_diff(answer_pieces(first.record.top.text, second.record.top.text))
     return f"{words}\n\n{file_diff(first.record, second.record)}".strip()
+
+
+def word_diff(pieces: Sequence[Piece]) -> str:
+    """Mark the words as `git diff --word-diff` does."""
+    forms = {" ": "{}", "-": "[-{}-]", "+": "{{+{}+}}"}
+    return "".join(forms[kind].format(piece) for kind, piece in pieces)
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
@@ -103,17 +106,49 @@ def _wrapped(text: str, width: int) -> list[str]:
     ]
 
 
-def _tree_lines(parent: TaskRecord, view: RunView) -> Iterator[str]:
+def most_notable(view: RunView) -> list[TaskRecord]:
+    """The run's tasks in the order in which a view that is short of room keeps them.
+
+    Failures come first, then other tasks that did not end well, and those that the user acted on.
+    """
+
+    def rank(task: TaskRecord) -> tuple[bool, ...]:
+        is_acted_on = labels.was_acted_on(task)
+        return (
+            task.status != "failed",
+            task.status != "limited",
+            not is_acted_on,
+            task.status == "done",
+        )
+
+    return sorted(view.record.tasks, key=rank)
+
+
+def with_ancestors(tasks: Iterable[TaskRecord]) -> dict[TaskRecord, int]:
+    """These tasks and all above them, each with the position of the first that it stands for."""
+    positions: dict[TaskRecord, int] = {}
+    for position, first in enumerate(tasks):
+        task: TaskRecord | None = first
+        while task and task not in positions:
+            positions[task], task = position, task.parent
+    return positions
+
+
+def stage_title(stage: list[TaskRecord], view: RunView, *, is_first: bool) -> str:
+    alone = "1 in the background" if stage[0].background else "1 alone"
+    label = view.stage_label(stage) if len(stage) > 1 else alone
+    return label if is_first else f"then {label}"
+
+
+def _tree_lines(parent: TaskRecord, view: RunView, ranks: dict[TaskRecord, int]) -> Iterator[str]:
     stages = parent.stages
     for index, stage in enumerate(stages):
         branch, trunk = ("└─ ", "   ") if stage is stages[-1] else ("├─ ", "│  ")
-        alone = "1 in the background" if stage[0].background else "1 alone"
-        label = view.stage_label(stage) if len(stage) > 1 else alone
-        yield f"{branch}then {label}" if index else branch + label
-        shown = set(sorted(stage, key=labels.was_acted_on, reverse=True)[:MAX_IN_STAGE])
+        yield branch + stage_title(stage, view, is_first=not index)
+        shown = set(sorted(stage, key=ranks.__getitem__)[:MAX_IN_STAGE])
         for task in (task for task in stage if task in shown):
             yield trunk + _task_line(task, view, view.feeders(task))
-            yield from (f"{trunk}  {line}" for line in _tree_lines(task, view))
+            yield from (f"{trunk}  {line}" for line in _tree_lines(task, view, ranks))
         if len(stage) > MAX_IN_STAGE:
             yield f"{trunk}… and {len(stage) - MAX_IN_STAGE} more"
 
@@ -124,11 +159,11 @@ def _task_line(task: TaskRecord, view: RunView, feeders: list[int]) -> str:
         remarks.append(shorten("uses " + ", ".join(f"#{number}" for number in feeders), 40))
     name = f"{labels.MARKS[task.status]} #{view.numbers[task]} {task.agent}"
     elapsed = labels.duration(seconds(task, view.now))
-    line = f"{_time_bar(task, view)} {elapsed:>5}  {name}: {shorten(labels.description(task), 50)}"
+    line = f"{time_bar(task, view)} {elapsed:>5}  {name}: {shorten(labels.description(task), 50)}"
     return f"{line} ({'; '.join(remarks)})" if remarks else line
 
 
-def _time_bar(task: TaskRecord, view: RunView) -> str:
+def time_bar(task: TaskRecord, view: RunView) -> str:
     origin = view.record.top.started
     if task.started is None or origin is None or not view.seconds:
         return "·" * BAR_WIDTH

@@ -27,9 +27,12 @@ function inspectorView(app) {
     redraw(figures, [task, now], () => figures.replaceChildren(...figuresOf(task, now)));
     actions.update(panel, number, task);
     redraw(given, [task, key], () => given.replaceChildren(make("", givenTo(task, panel, key))));
-    redraw(did, [task, key, children.map(([, one]) => one.status).join()], () => {
+    const formatted = app.state.get(panel, "answer", number);
+    // A large live run formats an answer only once the reader has chosen its task.
+    redraw(body, [key], () => app.send?.({ type: "choose", entry: `${panel}/task/${number}` }));
+    redraw(did, [task, key, formatted, children.map(([, one]) => one.status).join()], () => {
       const items = (task.activity ?? []).map((item, index) => activity(item, `${key}/${index}`, panel, children));
-      did.replaceChildren(make("", items.length && make("h4", "What it did"), items, ending(task)));
+      did.replaceChildren(make("", items.length && make("h4", "What it did"), items, ending(task, formatted)));
     });
     const text = app.state.get(panel, "draft", number);
     redraw(draft, [text], () => draft.replaceChildren(...(text ? [make("h4", "Answering…"), make("pre", text)] : [])));
@@ -82,6 +85,25 @@ function inspectorView(app) {
     return folded(key, summary, item.input && make("pre", item.input), item.result && make("pre", item.result));
   }
 
+  function ending({ answer, answerTitle, error, supposed }, formatted) {
+    const why = error && [make("h4", "Why it ended"), make("pre.error", error)];
+    return [answer && answerOf(answer, answerTitle, supposed ? ".supposed" : "", formatted), why].flat();
+  }
+
+  function answerOf(text, heading, style, formatted) {
+    if (!formatted) return [make("h4", heading), make(`pre.prose${style}`, text)];
+    // Python has escaped the markup.
+    const prose = Object.assign(make(`.prose${style}`), { innerHTML: formatted });
+    const [raw, shown, button] = [make(`pre${style}`, text), make(""), make("button", "Raw text")];
+    function show(isRaw) {
+      app.view.showsRaw = isRaw;
+      setAll(button, { "aria-pressed": isRaw, onclick: () => show(!isRaw) });
+      shown.replaceChildren(isRaw ? raw : prose);
+    }
+    show(Boolean(app.view.showsRaw));
+    return [make(".answer-title", make("h4", heading), button), shown];
+  }
+
   return { element, update };
 }
 
@@ -96,11 +118,6 @@ function figuresOf({ spans = [], spent = [], context }, now) {
     figures.push([context.size, ["context", meter]]);
   }
   return figures.map(([value, label]) => make("span", make("b", value), make("span.soft", label)));
-}
-
-function ending({ answer, answerTitle, error, supposed }) {
-  const text = make(supposed ? "pre.supposed" : "pre", answer);
-  return [answer && [make("h4", answerTitle), text], error && [make("h4", "Why it ended"), make("pre.error", error)]].flat();
 }
 
 function marked(pieces, styleOf) {
