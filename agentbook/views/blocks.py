@@ -174,9 +174,9 @@ def image(
     return with_fallback(element("img", src=source, alt=description, style=style, **size), instead)
 
 
-def picture(drawing: "Picture", instead: str = "") -> Markup:
+def picture(drawing: "Picture") -> Markup:
     # Jupyter strips an inline <svg> from a notebook that is not trusted, but shows an <img>.
-    return image("svg+xml", drawing.svg().encode(), drawing.description, drawing.width, instead)
+    return image("svg+xml", drawing.svg().encode(), drawing.description, drawing.width)
 
 
 def progress(done: int, total: int) -> Markup:

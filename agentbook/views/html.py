@@ -39,7 +39,7 @@ def static_html(output: OutputView, budget: SizeBudget) -> Markup:
                 blocks.gap() if index else "",
                 element("div", head(output, view), slot=f"head{index}"),
             ),
-            _graph(view, picture, budget) if index < len(output.in_front) else "",
+            _image(picture) if index < len(output.in_front) else "",
             element("div", _foot(view, budget), slot=f"foot{index}"),
             joined(_folded_diagnoses(view), _tasks(view, budget))
             if index < len(output.in_front)
@@ -101,13 +101,8 @@ def notes(view: RunView) -> Markup:
     return joined(*(blocks.note(*note) for note in view.notes))
 
 
-def _graph(view: RunView, picture: Picture, budget: SizeBudget) -> Markup:
-    """The picture, and the outline where that or the tasks' details cannot be shown."""
-    outline, style = _outline(view, budget), "margin:8px 0;text-align:center"
-    if budget.has_static_details:
-        return element("div", blocks.picture(picture, instead=outline), style=style)
-    below = element("div", outline, style="max-height:200px;overflow:auto;font-size:12px")
-    return joined(element("div", blocks.picture(picture), style=style), below)
+def _image(picture: Picture) -> Markup:
+    return element("div", blocks.picture(picture), style="margin:8px 0;text-align:center")
 
 
 def _outline(view: RunView, budget: SizeBudget) -> Markup:
@@ -216,15 +211,20 @@ def _artifact(artifact: Artifact, caption: str, budget: SizeBudget) -> Markup:
 
 
 def _tasks(view: RunView, budget: SizeBudget) -> Markup:
-    tasks = text.most_notable(view)
-    listed = [task for task in tasks if budget.has_static_details or task.status != "done"]
-    if not (listed := listed[: budget.static_tasks]):
+    """The tasks' details, failures first, and the outline where those cannot be shown."""
+    if not (tasks := text.most_notable(view)):
         return Markup()
-    return blocks.folded(
-        element("span", "What each subagent was told, and what it answered", style=blocks.FAINT),
-        *(_task(task, view, budget.static_text) for task in listed),
-        blocks.faint(labels.rest(tasks, len(listed), "run.tasks")),
-        instead="",
+    listed = [task for task in tasks if budget.has_static_details or task.status != "done"]
+    del listed[budget.static_tasks :]
+    title = element("span", "What each subagent was told, and what it answered", style=blocks.FAINT)
+    rest = blocks.faint(labels.rest(tasks, len(listed), "run.tasks"))
+    details = [*(_task(task, view, budget.static_text) for task in listed), rest]
+    outline = joined(blocks.gap(), blocks.faint("Tasks"), _outline(view, budget))
+    if budget.has_static_details:
+        return blocks.folded(title, *details, instead=outline)
+    return joined(
+        blocks.folded(title, *details, instead="") if listed else "",
+        element("div", outline, style="max-height:240px;overflow:auto;font-size:12px"),
     )
 
 
