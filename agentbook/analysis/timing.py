@@ -54,8 +54,11 @@ def _spans(task: TaskRecord, sent: float | None) -> list[Span]:
             busy_phases = (later for _, later in starts if later not in (None, "queued"))
             phase = spans[-1].phase if spans else next(busy_phases, None)
         if phase is None:
-            is_own_code = following != "model" and (end is not None or task.has_steps)
-            phase = "tool" if is_own_code else "queued"
+            # Only steps run code of their own between calls. Any other agent is waiting for the
+            # runtime, which a large fan-out keeps busy.
+            # Steps that raise before their first yield leave no response, and no request either.
+            has_code = task.has_steps or (end is not None and not task.requests)
+            phase = "tool" if has_code and following != "model" else "queued"
         if spans and spans[-1].phase == phase:
             start = spans.pop().start
         spans.append(Span(phase, start, end))
