@@ -2,6 +2,7 @@
 
 import json
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Sequence, Sized
 from functools import cache
 from typing import Literal
@@ -16,6 +17,8 @@ from agentbook.models.catalog import OFFLINE
 
 OFFLINE_NOTE = "offline: rules that quote, not a language model"
 NOTABLE_CONTEXT_SHARE = 0.5
+FAILURES: tuple[Status, ...] = ("failed", "limited")
+"""The endings that a run's headline and every task above report."""
 
 MARKS: dict[Status, str] = {
     "queued": "○",
@@ -135,6 +138,20 @@ def status(task: TaskRecord) -> str:
     if task.error == CUT_SHORT:
         return "cut short"
     return "cancelled by you" if task.error == CANCELLED_BY_USER else task.status
+
+
+def failures_in(tasks: Iterable[TaskRecord]) -> dict[Status, int]:
+    """How many of the tasks failed, and how many hit a limit. A count of 0 is left out."""
+    counts = Counter(task.status for task in tasks)
+    return {status: counts[status] for status in FAILURES if counts[status]}
+
+
+def failures_below(*tasks: TaskRecord) -> str:
+    """What went wrong at any depth below the tasks, such as "2 failed below", or ""."""
+    if not (below := [one for task in tasks if task.children for one in task.subtree[1:]]):
+        return ""
+    listed = ", ".join(f"{number:,} {status}" for status, number in failures_in(below).items())
+    return listed and f"{listed} below"
 
 
 def description(task: TaskRecord) -> str:

@@ -242,15 +242,19 @@ class Layout:
     def _tasks_to_show(self, stage: list[TaskRecord], columns: int) -> list[TaskRecord]:
         """Choose the tasks of a large stage that get a card, enough to fill whole lines.
 
-        Tasks that failed or hit a limit are chosen first, then those that the user acted on or that
-        a rerun ran again, and then those on the critical path.
+        Tasks that failed or hit a limit are chosen first, and those with such a task below them.
+        Then come those that the user acted on or that a rerun ran again, and then those on the
+        critical path.
         """
-        failed = [task for task in stage if task.status in ("failed", "limited")][:MAX_FAILED_SHOWN]
+        failed = [task for task in stage if task.status in labels.FAILURES]
+        failed += [task for task in stage if task.children and labels.failures_below(task)]
         acted_on = [task for task in stage if labels.was_acted_on(task)]
         if any(task.reused for task in stage):
             acted_on += [task for task in stage if not task.reused]
         critical = [task for task in stage if task.key in self._critical]
-        wanted = dict.fromkeys([*failed, *acted_on[:MAX_FAILED_SHOWN], *critical])
+        wanted = dict.fromkeys(
+            [*failed[:MAX_FAILED_SHOWN], *acted_on[:MAX_FAILED_SHOWN], *critical]
+        )
         count = math.ceil(max(len(wanted), 1) / columns) * columns
         chosen = set([*dict.fromkeys([*wanted, *stage[:count]])][:count])
         return [task for task in stage if task in chosen]
@@ -282,7 +286,10 @@ class Layout:
     def _group(self, key: str, tasks: list[TaskRecord], keys: list[str], width: float) -> Block:
         self.folds = True
         pitch, _, rows = tile_grid(len(tasks), width)
-        return _block_of(Box("more", key, width, GROUP_LABEL + rows * pitch + 8, tasks=tasks), keys)
+        own = (f"{number:,} {status}" for status, number in labels.failures_in(tasks).items())
+        failures = ", ".join(filter(None, [*own, labels.failures_below(*tasks)]))
+        height = GROUP_LABEL + rows * pitch + 8 + (TRAITS_HEIGHT if failures else 0)
+        return _block_of(Box("more", key, width, height, failures, tasks), keys)
 
     def _links(self, rows: list[Block]) -> list[Link]:
         ports = {
@@ -341,7 +348,8 @@ def _merge_blocks(width: float, height: float, blocks: list[Block], ports: dict[
 
 
 def _card(task: TaskRecord, width: float) -> Block:
-    height = CARD_HEIGHT + (TRAITS_HEIGHT if labels.traits(task) else 0)
+    extra_lines = bool(labels.traits(task)) + bool(labels.failures_below(task))
+    height = CARD_HEIGHT + extra_lines * TRAITS_HEIGHT
     box = Box("card", task.key, width, height, tasks=[task], pending=task.status == "queued")
     return _block_of(box, [task.key])
 

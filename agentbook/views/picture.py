@@ -21,6 +21,7 @@ from agentbook.views.labels import fit, text_width, wrap
 from agentbook.views.layout import (
     GROUP_LABEL,
     PADDING,
+    TRAITS_HEIGHT,
     Block,
     Box,
     Layout,
@@ -136,9 +137,14 @@ def _placed(box: Box, body: Markup, view: RunView) -> Markup:
             classes.append("edited")
         if task in view.critical:
             classes.append("critical")
+        if labels.failures_below(task):
+            classes.append("over-failure")
     place = f"translate({box.x:.1f} {box.y:.1f})"
-    number = {"data_task": str(view.numbers[box.tasks[0]])} if box.tasks else {}
-    return element("g", body, class_=" ".join(classes), transform=place, **number)
+    numbers = [view.numbers[task] for task in box.tasks]
+    data = {"data_task": str(min(numbers))} if numbers else {}
+    if box.kind == "more":
+        data["data_last"] = str(max(numbers))
+    return element("g", body, class_=" ".join(classes), transform=place, **data)
 
 
 def _body(box: Box, view: RunView, span: float) -> Markup:
@@ -189,10 +195,15 @@ def _card(box: Box, task: TaskRecord, view: RunView) -> Markup:
         _text(first, INSET, 38),
         _text(second, INSET, 52),
         _text(fit(" · ".join(labels.traits(task)), inner, 11.5), INSET, 69, "accent strong"),
+        _failures(labels.failures_below(task), inner, 69 + TRAITS_HEIGHT - 2),
         _text(
             _footer(task, state, view, inner), INSET, box.height - 14, "tint" if state else "faint"
         ),
     )
+
+
+def _failures(text: str, width: float, y: float) -> Markup:
+    return _text(fit(text and f"{labels.MARKS['failed']} {text}", width, 11.5), INSET, y, "alarm")
 
 
 def _footer(task: TaskRecord, state: str, view: RunView, width: float) -> str:
@@ -235,13 +246,16 @@ def _more(box: Box) -> Markup:
     for index, task in enumerate(box.tasks[: columns * rows]):
         row, column = divmod(index, columns)
         corner = f"M{PADDING + 1 + column * pitch} {GROUP_LABEL + row * pitch}"
-        paths[task.status + (" reused" if task.reused else "")] += corner + shapes[task.status]
+        status = "failed" if task.children and labels.failures_below(task) else task.status
+        paths[status + (" reused" if task.reused else "")] += corner + shapes[status]
     counts = Counter(
         "reused" if task.reused and task.status == "done" else labels.status(task)
         for task in box.tasks
     )
     title = labels.count(len(box.tasks), "more task")
-    statuses = ", ".join(f"{number:,} {status}" for status, number in counts.items())
+    statuses = ", ".join(
+        f"{number:,} {status}" for status, number in counts.items() if status not in labels.FAILURES
+    )
     room = box.width - 2 * INSET - text_width(title, 14) - 26
     return joined(
         _frame(box, "group", 8),
@@ -249,6 +263,7 @@ def _more(box: Box) -> Markup:
         _text(title, INSET + 13, 21, "name strong"),
         _text(fit(statuses, room, 11) if room > 40 else "", box.width - INSET, 21, "faint end"),
         *(element("path", class_=f"tiles {style}", d=path) for style, path in paths.items()),
+        _failures(box.label, box.width - 2 * INSET, box.height - 11),
     )
 
 

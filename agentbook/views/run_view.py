@@ -1,9 +1,10 @@
 """The view model of one run: the figures, labels and notes that every renderer shows."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from agentbook.analysis.diagnosis.facts import Diagnosis
@@ -32,6 +33,9 @@ if TYPE_CHECKING:
 
 MAX_NOTES = 20
 MAX_QUOTED_CHARS = 300
+
+Note = tuple[str, str]
+"""A note's kind and its text."""
 
 
 @dataclass(frozen=True)
@@ -140,6 +144,7 @@ class RunView:
         done = "" if record.top.finished else f"{ended:,} of "
         return [
             (f"{done}{len(record.tasks):,}", "task" if len(record.tasks) == 1 else "tasks"),
+            *((f"{count:,}", status) for status, count in labels.failures_in(record.tasks).items()),
             wall,
             (labels.duration(in_sequence), "in sequence"),
             (f"{peak_overlap(self._times(record.tasks, ACTIVE)):,}", "at peak"),
@@ -184,39 +189,40 @@ class RunView:
         return f"{len(stage)} together"
 
     @property
-    def notes(self) -> list[tuple[str, str]]:
-        """The run's errors, warnings and log messages, each as its kind and its text."""
-        record = self.record
-        notes = [("warning", text) for text in labels.cost_warnings([record])]
+    def notes(self) -> dict[Note, int | None]:
+        """The run's errors, warnings and log messages, each with the number of its task.
+
+        A note about the top agent or the whole run has none. One that several tasks gave has the
+        number of the first.
+        """
+        everyone = self.record.everyone
+        notes = [(self.record.top, "warning", text) for text in labels.cost_warnings([self.record])]
         notes += [
-            ("failed", f"{self._name(task)}: {task.error}")
-            for task in record.everyone
+            (task, "failed", f"{self._name(task)}: {task.error}")
+            for task in everyone
             if self._shows_error(task)
         ]
-        for task in record.everyone:
+        for task in everyone:
             if task.retrying:
-                notes.append(
-                    (
-                        "warning",
-                        f"{task.agent}: {task.retrying.reason} ({labels.waiting(task, self.now)})",
-                    )
-                )
-        notes += [("note", text) for task in record.everyone for text in self._user_actions(task)]
+                waiting = labels.waiting(task, self.now)
+                notes.append((task, "warning", f"{task.agent}: {task.retrying.reason} ({waiting})"))
+        notes += [(task, "note", text) for task in everyone for text in self._user_actions(task)]
         notes += [
-            ("log", f"{task.agent}: {decision.name} was allowed by the {decision.by}.")
-            for task in record.everyone
+            (task, "log", f"{task.agent}: {decision.name} was allowed by the {decision.by}.")
+            for task in everyone
             for decision in task.decisions
             if decision.allowed
         ]
-        notes += [(note.kind, f"{task.agent}: {note.text}") for task, note in record.notes]
-        counted = sorted(Counter(notes).items(), key=lambda item: item[0][0] == "log")
-        shown = [
-            (kind, f"{text} (×{times})" if times > 1 else text) for (kind, text), times in counted
-        ]
-        if len(shown) > MAX_NOTES:
-            shown[MAX_NOTES:] = [
-                ("log", f"… and {len(shown) - MAX_NOTES} more, in run.tasks and run.logs.")
-            ]
+        notes += [(task, one.kind, f"{task.agent}: {one.text}") for task, one in self.record.notes]
+        givers: defaultdict[Note, list[TaskRecord]] = defaultdict(list)
+        for task, kind, text in sorted(notes, key=lambda note: note[1] == "log"):
+            givers[kind, text].append(task)
+        shown = {
+            (kind, f"{text} (×{len(tasks)})" if tasks[1:] else text): self.numbers[tasks[0]] or None
+            for (kind, text), tasks in islice(givers.items(), MAX_NOTES)
+        }
+        if rest := labels.rest(givers, MAX_NOTES, "run.tasks and run.logs"):
+            shown["log", rest] = None
         return shown
 
     @property

@@ -54,13 +54,15 @@ _COLOURS = Template(
 .link.critical{color:$ink}.critical.done .card{stroke:$ink}
 .reused.done{color:$line}.reused .card{fill:$nest}.reused text{fill:$faint}
 .edited .card{stroke:$data}.critical.done.edited .card{stroke:$data}.edited .accent{fill:$data}
+.over-failure.done .card,.over-failure.done.critical .card{stroke:$failed}
+text.alarm,.reused text.alarm{fill:$failed}
 .tint{fill:currentColor}.mark{fill:none;stroke:$card}
 """.replace("\n", "")
 )
 
 _SHAPES = (
     f".agentbook{{font-family:{FONT};font-size:11px}}"
-    ".strong{font-weight:600}.name{font-size:13px}"
+    ".strong,.alarm{font-weight:600}.name{font-size:13px}"
     ".on-pill{font-size:12px}"
     ".end{text-anchor:end}.middle{text-anchor:middle}"
     ".stroke{fill:none;stroke:currentColor;stroke-width:1.4}"

@@ -14,12 +14,13 @@ from typing import Any
 from zlib import crc32
 
 from agentbook.analysis.sources import ContextItem, ParentContext, SourceReader
+from agentbook.analysis.timing import Phase
 from agentbook.core import events, phrases
 from agentbook.core.errors import shorten
 from agentbook.core.media import Media, page_count
 from agentbook.core.messages import Json, calls_in, is_summary, text_of, thinking_of
 from agentbook.core.records import RunRecord, TaskRecord
-from agentbook.core.tool_rules import SPAWNING_TOOLS, tool_name
+from agentbook.core.tool_rules import DELEGATION_TOOLS, SPAWNING_TOOLS, tool_name
 from agentbook.models.catalog import OFFLINE
 from agentbook.views import labels
 from agentbook.views.labels import truncate
@@ -131,7 +132,8 @@ class StateBuilder:
         for task in [record.top, *record.tasks[: self._budget.tasks]]:
             name = f"{prefix}task/{view.numbers[task]}"
             is_streaming, run_end = task.key in view.in_flight, record.top.finished
-            version = (len(task.log), len(task.children), is_streaming, view.origin, run_end)
+            below = task.children and (len(task.children), labels.failures_below(task))
+            version = (len(task.log), below or None, is_streaming, view.origin, run_end)
             if name not in self._tasks or self._tasks[name][0] != version:
                 context = context_of(task.parent) if task.parent else None
                 details = _task_details(task, view, context, self._budget)
@@ -197,9 +199,10 @@ def _task_details(
         "supposed": task.is_supposed,
         "parent": task.parent and view.numbers[task.parent],
         "stage": task.asked_in,
-        "traits": labels.traits(task),
+        "traits": [*filter(None, [failures := labels.failures_below(task)]), *labels.traits(task)],
+        "failuresBelow": failures,
         "spans": [
-            [span.phase, since_start(span.start), since_start(span.end)]
+            [_phase_name(span.phase, task), since_start(span.start), since_start(span.end)]
             for span in view.spans.get(task, ())
         ],
         "spent": _usage_figures(task),
@@ -221,6 +224,15 @@ def _task_details(
         **_action_details(task, view, budget),
     }
     return {name: value for name, value in details.items() if value or name in ("parent", "stage")}
+
+
+def _phase_name(phase: Phase, task: TaskRecord) -> str:
+    """The time in an agent's steps is counted as tool time. If it used no tool, it is all steps."""
+    if phase != "tool":
+        return phase
+    asked = (call["name"] for response in task.responses for call in calls_in(response.content))
+    used_tools = any(tool_name(name, task.tools) not in DELEGATION_TOOLS for name in asked)
+    return phase if used_tools else "steps"
 
 
 @lru_cache(maxsize=64)

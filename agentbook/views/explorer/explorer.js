@@ -10,7 +10,7 @@ function explore(host, state, send) {
   // When a run ends, its saved output replaces the live widget. The reader's tab, zoom and
   // selection are kept on `window`, so that they survive this.
   const remembered = (window.agentbookViews ??= {});
-  const start = { tab: "Graph", zoom: 1, panel: scene().lines[0]?.panels.at(-1) ?? 0 };
+  const start = { tab: "Graph", zoom: 1, query: "", panel: scene().lines[0]?.panels.at(-1) ?? 0 };
   const view = (remembered[scene().id] ??= start);
   const change = (changes) => {
     Object.assign(view, changes);
@@ -32,7 +32,15 @@ function explore(host, state, send) {
     turnTo: (panel) => change({ panel, chosen: null }),
     refresh: () => update(),
     addRuns,
-    zoom: (factor) => change({ zoom: Math.min(Math.max(view.zoom * factor, 0.1), 4) }),
+    zoom: (factor, [least, most]) => change({ zoom: Math.min(Math.max(view.zoom * factor, least), most) }),
+    find: (query) => change({ query }),
+    // The numbers of the tasks that the search has found in a run, or nothing if there is no search.
+    foundIn: (panel) => search.foundIn(panel),
+    jumpTo(panel, number) {
+      const tab = ["Timeline", "Handoff"].includes(view.tab) ? view.tab : "Graph";
+      change({ tab, panel, chosen: { panel, number: String(number) } });
+      views[shownPanels().indexOf(panel)].showChosen?.();
+    },
     select(panel, number, { reveals = true } = {}) {
       change({ chosen: number === null ? null : { panel, number: String(number) } });
       if (reveals) inspector.element.firstChild.scrollIntoView({ block: "nearest", behavior: "smooth" });
@@ -44,21 +52,24 @@ function explore(host, state, send) {
   };
 
   const [caption, map, heads, stage, remark, feet] = ["p.soft", ".map", ".grid", ".stage", "p.soft.remark", ".grid"].map((name) => make(name));
-  const [inspector, question] = [inspectorView(app), questionView(app)];
+  const [inspector, question, search] = [inspectorView(app), questionView(app), searchView(app)];
   const tabs = Object.keys(VIEWS).map((tab) => make("button", { role: "tab", onclick: () => app.show(tab) }, tab, " ", make("span.count")));
-  const zoomBy = (factor) => () => views[0].zoom(factor ?? 1 / view.zoom);
+  const zoom = (steps) => () => views[0].zoom(steps);
   const zooms = make(
     "span.zooms",
-    make("button", { onclick: zoomBy(1 / ZOOM_STEP), "aria-label": "Zoom out" }, "−"),
-    make("button", { onclick: zoomBy(), "aria-label": "Reset the zoom" }, "Fit"),
-    make("button", { onclick: zoomBy(ZOOM_STEP), "aria-label": "Zoom in" }, "+"),
+    make("button", { onclick: zoom(-1), "aria-label": "Zoom out" }, "−"),
+    make("button", { onclick: zoom(0), "aria-label": "Reset the zoom" }, "Fit"),
+    make("button", { onclick: zoom(1), "aria-label": "Zoom in" }, "+"),
   );
   const fold = make("button", { onclick: () => app.unfold(!view.unfolded) });
+  const squeeze = make("button", { onclick: () => change({ isSqueezed: !view.isSqueezed }) });
   const stop = stopView(app);
-  const bar = make(".bar", make("span.grow", { role: "tablist", onkeydown: nextTab }, tabs), fold, zooms, stop.button);
-  const board = make(".board", bar, stop.notice, stage, remark, inspector.element);
+  const controls = make(".controls", search.box, fold, squeeze, zooms, stop.button);
+  const bar = make(".bar", make("span", { role: "tablist", onkeydown: nextTab }, tabs), controls);
+  const board = make(".board", bar, stop.notice, search.element, stage, remark, inspector.element);
   const cases = casesView(app);
   const root = make(".explorer", question.element, caption, make("slot", { name: "scoreboard" }), cases.element, map, heads, board, feet, make("slot", { name: "below" }));
+  const shownPanels = () => (scene().kind === "comparison" ? cases.round()?.panels ?? [] : [view.panel]);
   let views = [];
 
   function nextTab({ key }) {
@@ -106,7 +117,7 @@ function explore(host, state, send) {
 
   function update() {
     const { kind, titles, lines, pairs } = scene();
-    const panels = kind === "comparison" ? cases.round()?.panels ?? [] : [view.panel];
+    const panels = shownPanels();
     // The remembered task may be of a case that another output of this comparison had open.
     if (kind === "comparison" && !panels.includes(view.chosen?.panel)) view.chosen = null;
     // A case may have a single run, as after early stopping, and then there is no difference to show.
@@ -129,7 +140,26 @@ function explore(host, state, send) {
     fold.hidden = shownTab !== "Graph" || !abouts.some(({ folds }) => folds);
     redraw(fold, [view.unfolded], () => (fold.textContent = view.unfolded ? "Fold" : "Open all"));
     remark.textContent = remarkOn(abouts, view);
+    squeeze.hidden = shownTab !== "Timeline" || panels.every((panel) => state.group(panel, "task").size <= FITTING_LANES);
+    redraw(squeeze, [view.isSqueezed], () => (squeeze.textContent = view.isSqueezed ? "Show names" : "Fit all rows"));
+    search.update(kind === "session" ? [...titles.keys()] : panels);
     for (const one of [...views, cases, inspector, question, stop]) one.update();
+    panels.forEach(linkNotes);
+  }
+
+  // Python writes the notes, and marks those that are about a task. They are outside the shadow
+  // tree, so the style sheet does not reach their buttons.
+  function linkNotes(panel) {
+    const style = "float:right;margin-left:12px;padding:0;border:0;background:none;color:inherit;font:inherit;text-decoration:underline;cursor:pointer";
+    for (const note of host.querySelectorAll(`:scope > [slot="foot${panel}"] [data-about]`)) {
+      const number = note.dataset.about;
+      if (note.querySelector("button") || !state.get(panel, "task", number)) continue;
+      const onclick = () => {
+        if (app.foundIn(panel)?.has(number) === false) app.find((search.box.value = ""));
+        app.jumpTo(panel, number);
+      };
+      note.firstChild.prepend(make("button", { style, onclick }, `Show #${number}`));
+    }
   }
 
   // Light text means a dark theme. This test works in any notebook front end.
@@ -153,6 +183,7 @@ function explore(host, state, send) {
   host.attachShadow({ mode: "open" }).append(make("style", STYLE), root);
   if (view.unfolded) send?.({ type: "unfold", wanted: true });
   update();
+  requestAnimationFrame(search.takeCursor);
   return update;
 }
 

@@ -1,5 +1,7 @@
 // The Handoff tab shows what a parent had seen beside what it gave to its subagent.
 
+const MENU_CHARS = 70;
+
 function handoffView(app, panel) {
   const onchange = () => app.select(panel, menu.value, { reveals: false });
   const menu = make("select", { onchange, "aria-label": "Handoff to" });
@@ -19,9 +21,18 @@ function handoffView(app, panel) {
     const most = children.reduce((a, b) => ((b[1].knew?.length ?? 0) > (a[1].knew?.length ?? 0) ? b : a));
     const number = Number(app.chosenIn(panel)) && tasks.has(app.chosenIn(panel)) ? app.chosenIn(panel) : most[0];
     const name = (number) => nameOf(tasks.get(String(number)), number);
+    const described = (number) => {
+      const letters = [...(tasks.get(String(number)).description ?? "")];
+      const shortened = letters.length > MENU_CHARS ? [...letters.slice(0, MENU_CHARS - 1), "…"] : letters;
+      return letters.length ? `${shortened.join("")} (${name(number)})` : name(number);
+    };
     redraw(menu, [tasks.size], () => {
-      const option = ([value, task]) => make("option", { value }, `${name(task.parent)} → ${name(value)}`);
-      menu.replaceChildren(...children.map(option));
+      const groups = new Map();
+      for (const [value, { parent }] of children) {
+        if (!groups.has(parent)) groups.set(parent, make("optgroup", { label: `From ${parent ? described(parent) : name(parent)}` }));
+        groups.get(parent).append(make("option", { value }, described(value)));
+      }
+      menu.replaceChildren(...groups.values());
     });
     menu.value = number;
     const task = tasks.get(number);
