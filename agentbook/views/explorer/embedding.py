@@ -18,7 +18,9 @@ from agentbook.views.explorer.entries import StateBuilder
 from agentbook.views.explorer.grid_entry import grid_entry
 from agentbook.views.output_view import FILE_BUDGET, MAX_BYTES, OutputView, SizeBudget
 
-PARTS = "dom unpack graph timeline actions inspector handoff overview explorer frames".split()
+PARTS = (
+    "dom unpack graph timeline search actions inspector handoff overview explorer frames".split()
+)
 
 
 def embedded(output: OutputView, budget: SizeBudget) -> Markup:
