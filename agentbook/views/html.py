@@ -31,6 +31,9 @@ MAX_UNWRAPPED_CHARS = 28
 FIGURE_WIDTH = 480
 
 
+_FIGURE_COLOURS = {"failed": ";color:#e5484d", "limited": ";color:#c77c02"}
+
+
 def static_html(output: OutputView, budget: SizeBudget) -> Markup:
     """The whole output. Only the runs that are shown first get a picture and task details."""
     parts: list[list[str]] = [
@@ -86,7 +89,11 @@ def head(output: OutputView, view: RunView) -> Markup:
         element(
             "span",
             blocks.fallback(" · ") if index else "",
-            element("b", value, style=f"display:block;font-size:{size}px"),
+            element(
+                "b",
+                value,
+                style=f"display:block;font-size:{size}px{_FIGURE_COLOURS.get(label, '')}",
+            ),
             blocks.fallback(" "),
             element("span", label, style="opacity:0.72;font-size:11px"),
             style=f"display:inline-block;margin:4px {gap}px 4px 0;line-height:1.2",
@@ -98,7 +105,11 @@ def head(output: OutputView, view: RunView) -> Markup:
 
 
 def notes(view: RunView) -> Markup:
-    return joined(*(blocks.note(*note) for note in view.notes))
+    """The run's notes. The explorer adds a link to each that `data-about` ties to a task."""
+    parts = ((blocks.note(*note), number) for note, number in view.notes.items())
+    return joined(
+        *(element("div", note, data_about=number) if number else note for note, number in parts)
+    )
 
 
 def _image(picture: Picture) -> Markup:
