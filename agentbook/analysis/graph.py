@@ -21,6 +21,9 @@ MIN_ANSWER_CHARS = 12
 MAX_OWNERS = 50
 """A phrase that more results than this share is boilerplate, and is ignored."""
 
+Edge = tuple[str, str, str]
+"""The keys of an edge's source and target, and its kind."""
+
 Shingle = tuple[str, ...] | str
 """A piece of text by which a result is recognised: consecutive words, or a cited source."""
 
@@ -47,42 +50,51 @@ def graph_of(record: RunRecord) -> "DiGraph[str]":
             inherits=task.inherits,
             resumed=task.key != task.id,
         )
-    for task in record.everyone:
-        if task.children or task is record.top:
-            if not (record.is_plan and task is record.top):
-                _add_responses(graph, task, is_top=task is record.top)
-            for feeder, fed in data_edges(task):
-                graph.add_edge(feeder.key, fed.key, kind="data")
+    for parent in _responders(record):
+        for index in response_indexes(parent):
+            graph.add_node(
+                response_key(parent, index),
+                kind="response",
+                id=parent.id,
+                agent=parent.agent,
+                index=index,
+            )
+    graph.add_edges_from(
+        (source, target, {"kind": kind}) for source, target, kind in edges_of(record)
+    )
     return graph
 
 
-def _add_responses(graph: "DiGraph[str]", parent: TaskRecord, *, is_top: bool) -> None:
-    indexes = response_indexes(parent)
-    for index in indexes:
-        graph.add_node(
-            response_key(parent, index),
-            kind="response",
-            id=parent.id,
-            agent=parent.agent,
-            index=index,
-        )
-    if not is_top:
-        graph.add_edge(parent.key, response_key(parent, indexes[0]), kind="next")
+def edges_of(record: RunRecord) -> Iterator[Edge]:
+    """The edges of `graph_of`. A live view needs only these, and building a graph is slow."""
+    for parent in _responders(record):
+        yield from _response_edges(parent)
+    for parent in record.everyone:
+        if parent.children:
+            yield from ((feeder.key, fed.key, "data") for feeder, fed in data_edges(parent))
+
+
+def _responders(record: RunRecord) -> list[TaskRecord]:
+    """The agents whose responses get nodes."""
+    parents = [task for task in record.tasks if task.children]
+    return parents if record.is_plan else [record.top, *parents]
+
+
+def _response_edges(parent: TaskRecord) -> Iterator[Edge]:
+    keys = {index: response_key(parent, index) for index in response_indexes(parent)}
+    if parent.parent:
+        yield parent.key, keys[min(keys)], "next"
     bridged = set()
     for child, joined in joins(parent).items():
-        graph.add_edge(response_key(parent, child.asked_in), child.key, kind="spawn")
-        graph.add_edge(child.key, response_key(parent, joined), kind="result")
+        yield keys[child.asked_in], child.key, "spawn"
+        yield child.key, keys[joined], "result"
         if child.children:
-            graph.add_edge(
-                response_key(child, response_indexes(child)[-1]),
-                response_key(parent, joined),
-                kind="result",
-            )
+            yield response_key(child, response_indexes(child)[-1]), keys[joined], "result"
         if not child.background:
             bridged.add((child.asked_in, joined))
     # Consecutive responses need an edge of their own only if no awaited child connects them.
-    for earlier, later in (pair for pair in pairwise(indexes) if pair not in bridged):
-        graph.add_edge(response_key(parent, earlier), response_key(parent, later), kind="next")
+    for earlier, later in (pair for pair in pairwise(keys) if pair not in bridged):
+        yield keys[earlier], keys[later], "next"
 
 
 def response_key(task: TaskRecord, index: int) -> str:
@@ -118,7 +130,12 @@ def data_edges(parent: TaskRecord) -> Iterator[tuple[TaskRecord, TaskRecord]]:
     """
     by_key = {task.key: task for task in parent.children}
     results = _ResultIndex(parent)
-    waiting = sorted(parent.children, key=attrgetter("known_at"), reverse=True)
+    # Only a result that came before the last task was asked for can be in a prompt.
+    last = max((task.asked for task in parent.children), default=0)
+    known = [task for task in parent.children if task.known_at <= last]
+    if not (known or any(task.inputs for task in parent.children)):
+        return
+    waiting = sorted(known, key=attrgetter("known_at"), reverse=True)
     for task in parent.children:
         while waiting and waiting[-1].known_at <= task.asked:
             results.add(waiting.pop())

@@ -74,8 +74,9 @@ def dollars(cost: float | None) -> str:
 
 def cost(*subjects: RunRecord | TaskRecord) -> str:
     """The total cost of runs or tasks, marked with "≈" if any part of it is an estimate."""
-    total = total_cost(subject.cost for subject in subjects)
-    is_estimate = total and any(subject.usage.estimated for subject in subjects)
+    billed = [request for one in subjects for task in _tasks_of(one) for request in task.billed]
+    total = total_cost(request.cost for request in billed)
+    is_estimate = total and any(request.usage.estimated for request in billed)
     return f"≈{dollars(total)}" if is_estimate else dollars(total)
 
 
@@ -116,10 +117,17 @@ def context_share(task: TaskRecord) -> float | None:
 
 def tokens(subject: RunRecord | TaskRecord) -> str:
     """The token count, marked with "≈" if the model is `offline` or a response was cut off."""
-    tasks = subject.everyone if isinstance(subject, RunRecord) else [subject]
+    tasks = _tasks_of(subject)
     is_offline = any(request.model == OFFLINE for task in tasks for request in task.requests)
-    usage = subject.usage
-    return f"{'≈' if is_offline or usage.estimated else ''}{size(usage.total_tokens)} tokens"
+    used = [request.usage for task in tasks for request in task.billed]
+    mark = "≈" if is_offline or any(usage.estimated for usage in used) else ""
+    return f"{mark}{size(sum(usage.total_tokens for usage in used))} tokens"
+
+
+def _tasks_of(subject: RunRecord | TaskRecord) -> list[TaskRecord]:
+    """The tasks whose requests count for it. A task that has made none is left out, for speed."""
+    tasks = subject.everyone if isinstance(subject, RunRecord) else [subject]
+    return [task for task in tasks if task.requests or task.wasted]
 
 
 def size(total: float) -> str:
@@ -148,8 +156,11 @@ def failures_in(tasks: Iterable[TaskRecord]) -> dict[Status, int]:
 
 def failures_below(*tasks: TaskRecord) -> str:
     """What went wrong at any depth below the tasks, such as "2 failed below", or ""."""
-    if not (below := [one for task in tasks if task.children for one in task.subtree[1:]]):
+    if not (below := [child for task in tasks for child in task.children]):
         return ""
+    # The loop also reaches the tasks that it adds.
+    for task in below:
+        below += task.children
     listed = ", ".join(f"{number:,} {status}" for status, number in failures_in(below).items())
     return listed and f"{listed} below"
 

@@ -234,7 +234,8 @@ class Layout:
         blocks = [self._task(task, column_width, level) for task in shown]
         lines = [blocks[start : start + columns] for start in range(0, len(blocks), columns)]
         if len(shown) < len(stage):
-            hidden = [task for task in stage if task not in shown]
+            carded = set(shown)
+            hidden = [task for task in stage if task not in carded]
             keys = [task.key for task in hidden]
             lines.append([self._group(f"{stage[0].key}+", hidden, keys, _width_of(lines[0]))])
         return _band_of(lines, f"{stage[0].key}=", self._view.stage_label(stage))
@@ -292,29 +293,34 @@ class Layout:
         return _block_of(Box("more", key, width, height, failures, tasks), keys)
 
     def _links(self, rows: list[Block]) -> list[Link]:
-        ports = {
-            key: Port(index, box)
-            for index, row in enumerate(rows)
-            for key, box in row.ports.items()
-        }
+        ports: dict[str, Port] = {}
+        for index, row in enumerate(rows):
+            by_box = {box: Port(index, box) for box in set(row.ports.values())}
+            ports |= {key: by_box[box] for key, box in row.ports.items()}
         has_responses = rows[0].boxes[0].kind == "response"
-        router, graph = Router(rows), self._view.graph
-        links: dict[str, Link] = {}
-        for source, target, edge in graph.edges(list(ports), data=True):
-            start, end, kind = ports[source], ports.get(target), edge["kind"]
-            if not end or end.row <= start.row:
-                continue
-            if (key := f"{start.box.key}>{end.box.key}") not in links:
-                points = router.route(start, end, off_centre=has_responses and kind == "data")
-                style = kind if has_responses else "input"
-                links[key] = Link(key, style, end.box.pending, False, points)
-            if links[key].kind != "data":
-                links[key].critical |= self._is_critical(source, target)
+        router, edges = Router(rows), self._view.edges
+        links: dict[tuple[Box, Box], Link] = {}
+        for source, start in ports.items():
+            for target, kind in edges.get(source, {}).items():
+                if not (end := ports.get(target)) or end.row <= start.row:
+                    continue
+                if not (link := links.get((start.box, end.box))):
+                    points = router.route(start, end, off_centre=has_responses and kind == "data")
+                    key, style = (
+                        f"{start.box.key}>{end.box.key}",
+                        kind if has_responses else "input",
+                    )
+                    link = Link(key, style, end.box.pending, False, points)
+                    links[start.box, end.box] = link
+                if self._critical and link.kind != "data":
+                    link.critical |= self._is_critical(source, target, kind)
         return list(links.values())
 
-    def _is_critical(self, *ends: str) -> bool:
-        tasks = [end for end in ends if self._view.graph.nodes[end]["kind"] == "task"]
-        return tasks[0] in self._critical if len(tasks) == 1 else ends in self._critical_steps
+    def _is_critical(self, source: str, target: str, kind: str) -> bool:
+        if kind == "data":
+            return (source, target) in self._critical_steps
+        # Any other edge has a response at one end or at both.
+        return source in self._critical or target in self._critical
 
 
 def tile_grid(count: int, width: float) -> tuple[int, int, int]:

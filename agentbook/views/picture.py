@@ -102,7 +102,7 @@ def draw(view: RunView, width: float, span: float, *, unfolded: bool) -> Picture
     fragments = {LINKS + link.key: _link(link) for link in block.links}
     for box in block.boxes:
         layer = BEHIND if box.kind in ("band", "nest") else IN_FRONT
-        fragments[layer + box.key] = _placed(box, _body(box, view, span), view)
+        fragments[layer + box.key] = _drawn(box, view, span)
         if box.kind == "band":
             fragments[IN_FRONT + box.key] = _placed(box, _band_label(box), view)
     height = block.height + 2 * MARGIN
@@ -120,6 +120,17 @@ def _alt_text(view: RunView) -> str:
     top = view.record.top
     stages = [" and ".join(task.agent for task in stage[:4]) for stage in top.stages[:8]]
     return f"The run of {top.agent}: {', then '.join(stages) or 'no subagents'}"
+
+
+def _drawn(box: Box, view: RunView, span: float) -> Markup:
+    """Draw a box. Only a running task's card changes with time, so the others are kept."""
+    if box.kind != "card" or (task := box.tasks[0]).status == "running" or task.retrying:
+        return _placed(box, _body(box, view, span), view)
+    facts = len(task.log), len(task.children), labels.failures_below(task), task in view.critical
+    version = facts, box.x, box.y, box.width, span
+    if task.key not in view.cards or view.cards[task.key][0] != version:
+        view.cards[task.key] = version, _placed(box, _body(box, view, span), view)
+    return view.cards[task.key][1]
 
 
 def _placed(box: Box, body: Markup, view: RunView) -> Markup:

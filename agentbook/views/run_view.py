@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from agentbook.analysis.diagnosis.facts import Diagnosis
 from agentbook.analysis.diagnosis.rules import diagnose
-from agentbook.analysis.graph import graph_of
+from agentbook.analysis.graph import edges_of, graph_of
 from agentbook.analysis.timing import (
     ACTIVE,
     WORK,
@@ -27,6 +27,7 @@ from agentbook.core.protocols import Meter
 from agentbook.core.records import RunRecord, TaskRecord
 from agentbook.models.catalog import OFFLINE
 from agentbook.views import labels
+from agentbook.views.escaping import Markup
 
 if TYPE_CHECKING:
     from networkx import DiGraph
@@ -72,6 +73,8 @@ class RunView:
     """Without it, the explorer offers no action on the run."""
     fate_of: Callable[[Changed], labels.Fate] = lambda _: "pending"
     """It says what has become of a worktree since the run, which the record cannot know."""
+    cards: dict[str, tuple[object, Markup]] = field(default_factory=dict)
+    """By task key, each card that is drawn and what it depends on. A live view passes them on."""
 
     @cached_property
     def numbers(self) -> dict[TaskRecord, int]:
@@ -82,10 +85,17 @@ class RunView:
     def graph(self) -> "DiGraph[str]":
         return graph_of(self.record)
 
+    @cached_property
+    def edges(self) -> Mapping[str, Mapping[str, str]]:
+        """The kind of each edge of the graph, by the keys of its source and then its target."""
+        edges: defaultdict[str, dict[str, str]] = defaultdict(dict)
+        for source, target, kind in edges_of(self.record):
+            edges[source][target] = kind
+        return dict(edges)
+
     def feeders(self, task: TaskRecord) -> list[int]:
         """The numbers of the tasks whose results are in this task's prompt."""
-        edges = self.graph.pred[task.key].items() if task.parent else ()
-        return sorted(self._number_of[key] for key, edge in edges if edge["kind"] == "data")
+        return self._feeders.get(task.key, [])
 
     @cached_property
     def spans(self) -> dict[TaskRecord, list[Span]]:
@@ -206,7 +216,8 @@ class RunView:
             if task.retrying:
                 waiting = labels.waiting(task, self.now)
                 notes.append((task, "warning", f"{task.agent}: {task.retrying.reason} ({waiting})"))
-        notes += [(task, "note", text) for task in everyone for text in self._user_actions(task)]
+        acted_on = filter(labels.was_acted_on, everyone)
+        notes += [(task, "note", text) for task in acted_on for text in self._user_actions(task)]
         notes += [
             (task, "log", f"{task.agent}: {decision.name} was allowed by the {decision.by}.")
             for task in everyone
@@ -275,12 +286,22 @@ class RunView:
     def _times(
         self, tasks: Iterable[TaskRecord], phases: Sequence[Phase]
     ) -> list[tuple[float, float]]:
-        spans = (span for task in tasks for span in self.spans[task] if span.phase in phases)
-        return [(span.start, min(span.end or self.now, self.now)) for span in spans]
+        spans, now = self.spans, self.now
+        return [
+            (start, end if end and end < now else now)
+            for task in tasks
+            for phase, start, end in spans[task]
+            if phase in phases
+        ]
 
     @cached_property
-    def _number_of(self) -> dict[str, int]:
-        return {task.key: number for task, number in self.numbers.items()}
+    def _feeders(self) -> dict[str, list[int]]:
+        feeders = defaultdict(list)
+        for task, number in self.numbers.items():
+            for target, kind in self.edges.get(task.key, {}).items():
+                if kind == "data":
+                    feeders[target].append(number)
+        return feeders
 
     def _name(self, task: TaskRecord) -> str:
         return f"{task.agent} (task {self.numbers[task]})" if task.parent else task.agent

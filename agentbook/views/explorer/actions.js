@@ -48,6 +48,9 @@ function pythonLiteral(text) {
   return JSON.stringify(text).replace(/(?! )[\p{C}\p{Z}]/gu, escaped);
 }
 
+// A task that has ended can be rerun or asked only once its run has ended too.
+const actionsOn = ({ actions = [], status }, { isLive }) => (isLive === ["queued", "running"].includes(status) ? actions : []);
+
 function actionsView(app) {
   const [buttons, holder] = [make(".buttons"), make("")];
   let form;
@@ -56,7 +59,7 @@ function actionsView(app) {
     const runId = app.state.get(panel, "about").id;
     const keyOf = (name) => `${runId}/${task.id}/${name}`;
     const open = Object.keys(ACTIONS).find((name) => keyOf(name) === app.view.action);
-    const names = task.actions ?? [];
+    const names = actionsOn(task, app.state.get(panel, "about"));
     const button = (name) => {
       const onclick = () => {
         app.openAction(name === open ? null : keyOf(name));
@@ -164,7 +167,7 @@ function actionForm(app, panel, number, name, draft) {
     const code = `${expression}.${call(number, text)}`;
     redraw(line, [code], () => (line.textContent = code));
     box.placeholder = start === null ? "The text was cut to fit the notebook. Write a new one here." : "";
-    submit.hidden = !task().actions?.includes(name);
+    submit.hidden = !actionsOn(task(), app.state.get(panel, "about")).includes(name);
     submit.disabled = !(isConnected && app.bridge()) || isLate || Boolean(draft.isSending);
     status.classList.toggle("error", Boolean(draft.reply?.error));
     redraw(status, [statusText()], () => (status.textContent = statusText()));

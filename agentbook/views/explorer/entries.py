@@ -17,6 +17,7 @@ from agentbook.analysis.sources import ContextItem, ParentContext, SourceReader
 from agentbook.analysis.timing import Phase
 from agentbook.core import events, phrases
 from agentbook.core.errors import shorten
+from agentbook.core.gc_tuning import gc_paused
 from agentbook.core.media import Media, page_count
 from agentbook.core.messages import Json, calls_in, is_summary, text_of, thinking_of
 from agentbook.core.records import RunRecord, TaskRecord
@@ -39,6 +40,8 @@ PREVIEW_SIDE = 720
 MAX_PREVIEW_BYTES = 400_000
 """The previews of an output's pictures share this. Any further pictures are only listed."""
 
+_SOURCE_READER = SourceReader()
+
 Entries = dict[str, Any]
 MarkedText = list[str | list[str]]
 """A text in pieces. A citation is a pair of its words and its source, and the rest are strings."""
@@ -57,7 +60,9 @@ class StateBuilder:
         self._media_entries: Entries = {}
         self._preview_room = min(budget.figure_bytes, MAX_PREVIEW_BYTES)
         self._numbering: object = None
+        self._views: list[RunView] = []
 
+    @gc_paused()
     def entries(self, output: OutputView, *, unfolded: bool) -> Entries:
         first = output.panels[0].record.top
         # The caches are keyed by task number. The numbers change their meaning when a comparison
@@ -65,6 +70,10 @@ class StateBuilder:
         numbering = (first.asked, [view.record.withdrawn for view in output.panels])
         if numbering != self._numbering:
             self._numbering, self._tasks, self._context_entries = numbering, {}, {}
+            self._views = []
+        for view, earlier in zip(output.panels, self._views, strict=False):
+            view.cards.update(earlier.cards)
+        self._views = output.panels
         about = {
             "id": f"{output.kind} {first.asked}",
             "kind": output.kind,
@@ -131,9 +140,8 @@ class StateBuilder:
         context_of = cache(lambda parent: ParentContext(parent, view.earlier))
         for task in [record.top, *record.tasks[: self._budget.tasks]]:
             name = f"{prefix}task/{view.numbers[task]}"
-            is_streaming, run_end = task.key in view.in_flight, record.top.finished
             below = task.children and (len(task.children), labels.failures_below(task))
-            version = (len(task.log), below or None, is_streaming, view.origin, run_end)
+            version = (len(task.log), below or None, task.key in view.in_flight, view.origin)
             if name not in self._tasks or self._tasks[name][0] != version:
                 context = context_of(task.parent) if task.parent else None
                 details = _task_details(task, view, context, self._budget)
@@ -267,12 +275,15 @@ def _action_details(task: TaskRecord, view: RunView, budget: SizeBudget) -> dict
 
 
 def _actions_on(task: TaskRecord, record: RunRecord) -> list[str]:
-    """What the user can do to the task now, by the names of `ACTIONS` in actions.js."""
+    """What the user can do to the task, by the names of `ACTIONS` in actions.js.
+
+    The explorer holds back those on an ended task until its run has ended too. If that were done
+    here, the end of a run would change the entry of every task.
+    """
     is_subagent = task.parent is not None
     has_model = not (task.has_steps or task.is_supposed or (record.is_plan and not is_subagent))
-    if record.top.finished is None:
-        is_going = task.finished is None
-        applies = {"tell": is_going and has_model, "cancel": is_going and is_subagent}
+    if task.finished is None:
+        applies = {"tell": has_model, "cancel": is_subagent}
     else:
         applies = {
             "prompt": is_subagent and not (task.imported and task.inherits),
@@ -299,7 +310,7 @@ def _context_entry(item: ContextItem, view: RunView, budget: SizeBudget) -> dict
 def _mark_citations(text: str, max_chars: int) -> MarkedText:
     shown, position = truncate(text, max_chars), 0
     pieces: MarkedText = []
-    for start, end, source in SourceReader().mentions_in(text[:max_chars]):
+    for start, end, source in _SOURCE_READER.mentions_in(text[:max_chars]):
         if start >= position:
             pieces += [shown[position:start], [shown[start:end], str(source)]]
             position = end
