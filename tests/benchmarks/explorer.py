@@ -1,4 +1,4 @@
-"""How fast large runs are drawn, and how closely JupyterLab follows a live one."""
+"""How fast large runs are drawn and searched, and how closely JupyterLab follows a live one."""
 
 import gc
 import shutil
@@ -27,6 +27,25 @@ WATCH = """() => {
     requestAnimationFrame(tick);
   };
   tick();
+}"""
+
+# Each time runs from a key to the end of the browser's next paint.
+SEARCH = """async (box, queries) => {
+  const timed = async (event) => {
+    await new Promise((resolve) => setTimeout(resolve, 100));
+    const started = performance.now();
+    box.dispatchEvent(event);
+    await new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)));
+    return (performance.now() - started) / 1000;
+  };
+  const keys = [];
+  for (const query of queries) {
+    for (let length = 1; length <= query.length; length++) {
+      box.value = query.slice(0, length);
+      keys.push(await timed(new Event("input")));
+    }
+  }
+  return [keys, await timed(new KeyboardEvent("keydown", { key: "Enter" }))];
 }"""
 
 
@@ -84,6 +103,9 @@ def live(browser, url, folder, server, tab):
     page.tab.evaluate(WATCH)
     page.tab.wait_for_function("!document.querySelector('.agentbook-live')", polling=500, timeout=0)
     frames, lags = page.tab.evaluate("[seen.frames, seen.lags]")
+    box = page.output(3).get_by_label("Find a task")
+    keys, jump = box.evaluate(SEARCH, ["status:done", "nowhere", '"echo: subtask 737"'])
+    page.output(3).locator(".inspector").get_by_text("worker #738").wait_for()
     page.tab.close()
     starts = range(int(frames[-1] - frames[0]))
     rates = [sum(0 <= at - frames[0] - start < 1 for at in frames) for start in starts]
@@ -91,6 +113,10 @@ def live(browser, url, folder, server, tab):
         f"{tab}, live: {median(rates):.0f} frames a second, {min(rates)} in the worst second; "
         f"{median(lags):.2f} s behind, {quantiles(lags, n=20)[-1]:.2f} s at the 95th percentile, "
         f"{max(lags):.2f} s at worst"
+    )
+    print(
+        f"{tab}, search: {median(keys):.3f} s a key, {max(keys):.3f} s at worst; "
+        f"{jump:.2f} s to jump to the task"
     )
 
 
