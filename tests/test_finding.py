@@ -11,6 +11,7 @@ from playwright.sync_api import expect
 from test_explorer import HOSTILE, OVERLAPS
 
 from agentbook import Book, Limits, StepText, Task
+from agentbook.views import bundles
 
 explore = test_explorer.explore
 expect.set_options(timeout=30_000)
@@ -141,7 +142,10 @@ def test_a_hit_opens_its_group_and_shows_its_card_or_lane(explore, spawn):
         expect(title).to_contain_text(f"diver #{number}")
         assert tab.locator(f'.card-box.chosen[data-task="{number}"]').evaluate(IS_IN_SIGHT)
     expect(tab.locator(".card-box.lit")).to_have_count(2)
+    box.fill("")
     tab.get_by_role("tab", name="Timeline").click()
+    expect(tab.locator(".lane.chosen")).to_be_in_viewport()
+    box.fill("wreck")
     expect(tab.locator(".lane b")).to_have_text(["diver #137", "diver #190"])
     assert len(found(tab, "berth")) == 50
     box.press("ArrowUp")
@@ -178,6 +182,19 @@ def test_the_search_says_when_texts_were_cut(browser, spawn):
         [],
     ]
     expect(tab.locator(".found")).to_contain_text("Only the start")
+    tab.close()
+
+
+@pytest.mark.slow
+def test_a_failure_is_kept_where_most_tasks_do_not_fit(browser, spawn, monkeypatch):
+    monkeypatch.setattr(bundles, "SIZE_BUDGETS", bundles.SIZE_BUDGETS[-1:])
+    run, tab = spawn([*berths(70), ["fine", "it sinks"]]), browser.new_page()
+    tab.set_content(run._repr_mimebundle_()["text/html"])
+    assert found(tab, "failed") == [73]
+    expect(tab.locator(".found")).to_contain_text("no texts of another 21 tasks")
+    tab.get_by_role("button", name="Show #73").click()
+    expect(tab.locator(".inspector")).to_contain_text("no tide table")
+    expect(tab.locator(".card-box.lit")).to_contain_text("1 failed below")
     tab.close()
 
 

@@ -127,7 +127,7 @@ def _drawn(box: Box, view: RunView, span: float) -> Markup:
     if box.kind != "card" or (task := box.tasks[0]).status == "running" or task.retrying:
         return _placed(box, _body(box, view, span), view)
     facts = len(task.log), len(task.children), labels.failures_below(task), task in view.critical
-    version = facts, box.x, box.y, box.width, span
+    version = facts, view.numbers[task], box.x, box.y, box.width, span
     if task.key not in view.cards or view.cards[task.key][0] != version:
         view.cards[task.key] = version, _placed(box, _body(box, view, span), view)
     return view.cards[task.key][1]

@@ -73,7 +73,7 @@ class RunView:
     """Without it, the explorer offers no action on the run."""
     fate_of: Callable[[Changed], labels.Fate] = lambda _: "pending"
     """It says what has become of a worktree since the run, which the record cannot know."""
-    cards: dict[str, tuple[object, Markup]] = field(default_factory=dict)
+    cards: dict[str, tuple[object, Markup]] = field(default_factory=dict, init=False)
     """By task key, each card that is drawn and what it depends on. A live view passes them on."""
 
     @cached_property

@@ -27,7 +27,7 @@ from agentbook.views import labels
 from agentbook.views.labels import truncate
 from agentbook.views.output_view import OutputView, SizeBudget
 from agentbook.views.picture import Picture
-from agentbook.views.run_view import RunView
+from agentbook.views.run_view import MAX_NOTES, RunView
 
 MAX_CONTEXT_ITEMS = 100
 """The Handoff tab shows at most this many of the texts that a task's parent had seen."""
@@ -112,7 +112,7 @@ class StateBuilder:
             "span": output.span_of(view),
             "isLive": record.top.finished is None,
             "isPlan": record.is_plan,
-            "leftOut": max(len(record.tasks) - self._budget.tasks, 0),
+            "leftOut": len(record.tasks) - len(_detailed(record, self._budget)),
             "folds": pictures["folded"].folds,
             "pictures": {
                 name: {
@@ -138,10 +138,10 @@ class StateBuilder:
     def _task_entries(self, view: RunView, prefix: str) -> Entries:
         record, entries = view.record, {}
         context_of = cache(lambda parent: ParentContext(parent, view.earlier))
-        for task in [record.top, *record.tasks[: self._budget.tasks]]:
+        for task in [record.top, *_detailed(record, self._budget)]:
             name = f"{prefix}task/{view.numbers[task]}"
-            below = task.children and (len(task.children), labels.failures_below(task))
-            version = (len(task.log), below or None, task.key in view.in_flight, view.origin)
+            below = len(task.children), labels.failures_below(task) if task.children else ""
+            version = task.key, len(task.log), below, task.key in view.in_flight, view.origin
             if name not in self._tasks or self._tasks[name][0] != version:
                 context = context_of(task.parent) if task.parent else None
                 details = _task_details(task, view, context, self._budget)
@@ -179,6 +179,18 @@ class StateBuilder:
                 self._context_entries[name] = _context_entry(
                     context.items[index], view, self._budget
                 )
+
+
+def _detailed(record: RunRecord, budget: SizeBudget) -> list[TaskRecord]:
+    """The tasks that get an entry: the first ones, the failures with notes, and their ancestors."""
+    if len(record.tasks) <= budget.tasks:
+        return record.tasks
+    kept = {record.top, *record.tasks[: budget.tasks]}
+    for task in [task for task in record.tasks if task.status in labels.FAILURES][:MAX_NOTES]:
+        while task.parent and task not in kept:
+            kept.add(task)
+            task = task.parent
+    return [task for task in record.tasks if task in kept]
 
 
 def _task_details(

@@ -10,8 +10,10 @@ function explore(host, state, send) {
   // When a run ends, its saved output replaces the live widget. The reader's tab, zoom and
   // selection are kept on `window`, so that they survive this.
   const remembered = (window.agentbookViews ??= {});
-  const start = { tab: "Graph", zoom: 1, query: "", panel: scene().lines[0]?.panels.at(-1) ?? 0 };
+  const start = { tab: "Graph", zoom: 1, panel: scene().lines[0]?.panels.at(-1) ?? 0 };
   const view = (remembered[scene().id] ??= start);
+  // An output that an earlier version saved may have made `view`.
+  view.query ??= "";
   const change = (changes) => {
     Object.assign(view, changes);
     update();
@@ -155,7 +157,7 @@ function explore(host, state, send) {
       const number = note.dataset.about;
       if (note.querySelector("button") || !state.get(panel, "task", number)) continue;
       const onclick = () => {
-        if (app.foundIn(panel)?.has(number) === false) app.find((search.box.value = ""));
+        if (app.foundIn(panel)?.has(number) === false) app.find("");
         app.jumpTo(panel, number);
       };
       note.firstChild.prepend(make("button", { style, onclick }, `Show #${number}`));

@@ -24,6 +24,7 @@ function searchView(app) {
   // This runs before the views are updated, because they show only what it has found.
   function update(panels) {
     if (query !== app.view.query) [query, verdicts] = [app.view.query, new WeakMap()];
+    if (box.value !== query) box.value = query;
     const terms = termsOf(query);
     const runs = panels.map((panel) => [panel, app.state.group(panel, "task")]);
     box.hidden = runs.every(([, tasks]) => tasks.size < 2);
@@ -31,32 +32,36 @@ function searchView(app) {
     [hits, numbers] = [[], element.hidden ? null : new Map(panels.map((panel) => [panel, new Set()]))];
     if (element.hidden) return;
     let [total, cut] = [0, 0];
+    const leftOut = panels.reduce((sum, panel) => sum + app.state.get(panel, "about").leftOut, 0);
     for (const [panel, tasks] of runs) {
       for (const [number, task] of tasks) {
-        const found = match(task, number, terms);
-        total += number !== "0";
-        cut += textsOf.get(task).isCut;
         // The top agent is no task, and its answer is on the page already.
-        if (!found || number === "0") continue;
+        if (number === "0") continue;
+        const found = match(task, number, terms);
+        total += 1;
+        cut += textsOf.get(task).isCut;
+        if (!found) continue;
         hits.push({ panel, number, task, ...found });
         numbers.get(panel).add(number);
       }
     }
     hits.sort((a, b) => a.rank - b.rank || a.panel - b.panel || a.number - b.number);
-    draw(total, cut, panels.length > 1);
+    draw(total, cut, leftOut, panels.length > 1);
   }
 
   const position = () => hits.findIndex(({ panel, number }) => app.chosenIn(panel) === number);
 
-  function draw(total, cut, namesRuns) {
+  function draw(total, cut, leftOut, namesRuns) {
     const current = position();
     const first = Math.max(current, 0) - (Math.max(current, 0) % LISTED_HITS);
     const listed = hits.slice(first, first + LISTED_HITS);
-    const [found, all, partly] = [hits.length, total, cut].map((number) => number.toLocaleString("en"));
+    const count = (number) => `${number.toLocaleString("en")} ${number === 1 ? "task" : "tasks"}`;
     const summary = [
-      hits.length ? `${found} of ${all} ${total === 1 ? "task" : "tasks"}.` : "No task matches.",
+      hits.length ? `${hits.length.toLocaleString("en")} of ${count(total)}.` : "No task matches.",
       hits.length > LISTED_HITS && `These are ${first + 1} to ${first + listed.length}, and Enter goes on to the rest.`,
-      cut && `Only the start of the texts of ${partly} is searched. save("x.html") keeps them all.`,
+      cut && `Only the start of the long texts of ${count(cut)} is searched.`,
+      leftOut && `The notebook has no texts of another ${count(leftOut)}.`,
+      (cut || leftOut) && 'save("x.html") keeps them all.',
     ].filter(Boolean).join(" ");
     redraw(tally, [summary], () => (tally.textContent = summary));
     // Rows are kept between live frames, so that one is not replaced in the middle of a click.
@@ -86,7 +91,6 @@ function searchView(app) {
     list.scrollTop = row.offsetTop - (list.clientHeight - row.offsetHeight) / 2;
   }
 
-  box.value = app.view.query;
   box.oninput = () => {
     list.scrollTop = 0;
     app.find(box.value);
@@ -100,7 +104,7 @@ function searchView(app) {
     if (event.isComposing || !(direction || event.key === "Escape")) return;
     event.preventDefault();
     if (direction) step(direction);
-    else app.find((box.value = ""));
+    else app.find("");
   };
   // The output that replaces a live one takes over the cursor. Otherwise the reader's next letters
   // would be commands to the notebook. A box that was removed has not been left by the reader.

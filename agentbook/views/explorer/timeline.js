@@ -60,13 +60,18 @@ function timelineView(app, panel) {
     update();
   }
 
-  function showChosen() {
+  function scrollToChosen() {
     const number = app.chosenIn(panel);
+    if (!order.includes(number)) return;
     const start = app.state.get(panel, "task", number).spans?.find(([phase]) => phase !== "queued")?.[1] ?? 0;
     const share = start / app.state.get(panel, "about").span;
     pane.scrollTo(share * axis.offsetWidth - seen.width / 5, order.indexOf(number) * height - pane.clientHeight / 5);
     measure();
-    revealLane(number);
+  }
+
+  function showChosen() {
+    scrollToChosen();
+    revealLane(app.chosenIn(panel));
   }
 
   // The label never leaves the pane sideways, so bringing it into view keeps the time in place.
@@ -101,6 +106,7 @@ function timelineView(app, panel) {
     measure();
   };
   new ResizeObserver(() => requestAnimationFrame(measure)).observe(axis);
+  requestAnimationFrame(scrollToChosen);
   steer(pane, { zoom, press, pick: (lane) => lane && app.select(panel, lane.dataset.task) });
   return { element: pane, update, zoom, showChosen };
 }
