@@ -100,6 +100,23 @@ def test_a_task_that_hit_a_limit_rises_too(book, server):
 
 
 @pytest.mark.slow
+def test_a_standalone_picture_is_styled_like_the_explorers(explore, spawn):
+    styles = """svg => [...svg.querySelectorAll("rect:not(.paper), text, path")].map(node => {
+      const { fill, stroke, strokeWidth, fontWeight, fontSize } = getComputedStyle(node);
+      return [fill, stroke, strokeWidth, fontWeight, fontSize].join();
+    })"""
+    run = spawn([*["it sinks"] * 12, ["it sinks"], *berths(20)])
+    for scheme in ("light", "dark"):
+        tab = explore(run)
+        tab.emulate_media(color_scheme=scheme)
+        expect(tab.locator(".explorer.dark")).to_have_count(int(scheme == "dark"))
+        expected = tab.locator("svg").evaluate(styles)
+        tab.goto("about:blank")
+        tab.set_content(picture(run))
+        assert tab.locator("svg").evaluate(styles) == expected
+
+
+@pytest.mark.slow
 def test_the_search_reads_every_field_and_takes_text_as_text(explore, spawn):
     hostile = HOSTILE.replace("\ud800", "")
     odd = {"at_7": "the pump failed", "at_9": "Cafe\u0301 (a+b)", "at_11": hostile}

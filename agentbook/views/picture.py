@@ -5,6 +5,7 @@ output joins them all, so both show the same drawing.
 """
 
 import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -75,11 +76,15 @@ class Picture:
     """Whether some tasks are folded away and have no card."""
 
     def svg(self) -> str:
-        drawing = element(
-            "svg",
-            element("style", Markup(theme.picture_style())),
+        shapes = joined(
             element("rect", class_="paper", width="100%", height="100%", rx=8),
             *(self.fragments[key] for key in sorted(self.fragments, key=lambda key: key[0])),
+        )
+        classes = " ".join(set(re.findall(r'class="([^"]*)"', shapes))).split()
+        drawing = element(
+            "svg",
+            element("style", Markup(theme.picture_style({"agentbook", *classes}))),
+            shapes,
             xmlns="http://www.w3.org/2000/svg",
             class_="agentbook",
             role="img",

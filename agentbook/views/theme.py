@@ -1,5 +1,6 @@
 """The picture's colours and styles, for light and dark surroundings."""
 
+import re
 from string import Template
 
 FONT = "system-ui,-apple-system,'Segoe UI',Helvetica,Arial,sans-serif"
@@ -76,10 +77,19 @@ _SHAPES = (
 )
 
 
-def picture_style() -> str:
-    """The CSS of a standalone picture. In an `<img>`, its dark mode follows the page around it."""
-    light, dark = (_COLOURS.substitute(colours) for colours in (_LIGHT, _DARK))
-    return f"{_SHAPES}{light}@media(prefers-color-scheme:dark){{{dark}}}"
+def picture_style(classes: set[str]) -> str:
+    """The CSS of a standalone picture. In an `<img>`, its dark mode follows the page around it.
+
+    A notebook holds each picture twice, so it gets only the rules for the `classes` that it uses.
+    """
+
+    def applies(rule: str) -> bool:
+        selectors = rule.partition("{")[0].split(",")
+        return any(classes.issuperset(re.findall(r"\.([\w-]+)", one)) for one in selectors)
+
+    sheets = (_SHAPES, _COLOURS.substitute(_LIGHT), _COLOURS.substitute(_DARK))
+    shapes, light, dark = ("".join(filter(applies, re.findall(".*?}", one))) for one in sheets)
+    return f"{shapes}{light}@media(prefers-color-scheme:dark){{{dark}}}"
 
 
 def explorer_style() -> str:
