@@ -23,6 +23,8 @@ def test_the_agent_limit_holds_for_the_whole_tree_and_is_per_run(new_book):
     run = book.spawn("lead", "FANOUT 3 FANOUT 3")
     assert (run.status, run.text, len(run.tasks)) == ("limited", "done: 3 results", 5)
     assert "--agents 10" in run.error
+    for shown in (repr(run), run._repr_mimebundle_()["text/plain"].partition("\n")[0]):
+        assert "limited" in shown
     assert run.session.send("FANOUT 5").status == "done"
 
 

@@ -514,3 +514,8 @@ def test_a_rerun_ends_as_a_fresh_run_with_that_edit_would(new_book, tree, data):
 
 def has_edit_below(record):
     return any(one.edit for one in record.subtree[1:])
+
+
+def test_a_plans_answer_stays_its_last_tasks_when_that_gets_its_inputs_as_text(book):
+    run = book.plan({"facts": Task("worker", "find"), "page": Task("worker", "write {{facts}}")})
+    assert run.rerun("page", prompt="write anew").text == "echo: write anew"

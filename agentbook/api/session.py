@@ -382,7 +382,7 @@ class Run(Handle[RunState]):
     def __repr__(self) -> str:
         record = self._record
         return (
-            f"<Run of {record.top.agent}: {labels.status(record.top)}, {len(record.tasks)} tasks>"
+            f"<Run of {record.top.agent}: {labels.run_status(record)}, {len(record.tasks)} tasks>"
         )
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:

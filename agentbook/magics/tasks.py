@@ -108,7 +108,7 @@ def _run_row(run: RunState) -> list[str]:
     return [
         view.title,
         view.detail,
-        "waits for approval" if is_asking else labels.status(view.record.top),
+        "waits for approval" if is_asking else labels.run_status(view.record),
         _progress(tasks),
         " · ".join(view.figures[-3:]),
         shorten(view.record.top.description, 50),

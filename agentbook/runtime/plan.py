@@ -85,9 +85,11 @@ class Plan:
     def partial_outcome(self) -> Outcome:
         """The answers of the tasks that nothing depends on."""
         needed = {label for labels in self._needs.values() for label in labels}
-        last = {
-            label: agent.job.outcome for label, agent in self._agents.items() if label not in needed
-        }
+        # In a rerun, an edited prompt may hold the text of its inputs in place of their labels.
+        past = self._past_tasks
+        needed |= {past[key].description for task in past.values() for key in task.inputs}
+        outcomes = {label: agent.job.outcome for label, agent in self._agents.items()}
+        last = {label: one for label, one in outcomes.items() if label not in needed}
         if len(last) == 1:
             return replace(*last.values(), status="done", error=None)
         outputs = {

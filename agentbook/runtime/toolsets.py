@@ -136,7 +136,8 @@ class Toolsets:
         for current in (queue := [agent]):
             for name in _named_delegates(current) or ():
                 if name not in self.agents:
-                    problem = unknown("agent", name, self.agents, "Define it with %%agent.")
+                    others = [other for other in self.agents if other != current.name]
+                    problem = unknown("agent", name, others, "Define it with %%agent.")
                     raise UsageError(f"In the tools of {current.name!r}: {problem}")
                 if name not in reached:
                     reached[name] = self.agents[name]

@@ -120,14 +120,14 @@ def of_difference(first: RunView, second: RunView) -> Shown:
 
 def of_runs(records: Sequence[RunRecord]) -> Bundle:
     """A table of runs, in which those that did not end as `done` come first."""
-    statuses = Counter(labels.status(record.top) for record in records)
+    statuses = Counter(labels.run_status(record) for record in records)
     caption = ", ".join(f"{count:,} {status}" for status, count in statuses.items())
     caption += f" · {labels.cost(*records)}"
     ordered = sorted(enumerate(records), key=lambda pair: pair[1].status == "done")
     rows = [
         [
             str(index),
-            f"{labels.MARKS[record.status]}\u00a0{labels.status(record.top)}",
+            f"{labels.MARKS[record.status]}\u00a0{labels.run_status(record)}",
             shorten(record.top.description or record.top.prompt, 60),
             shorten(record.top.error or record.top.text, 100),
             labels.count(len(record.top.changed.files), "file") if record.top.changed else "",
@@ -179,7 +179,7 @@ def of_session(
         [
             str(turn),
             record.top.agent,
-            labels.status(record.top),
+            labels.run_status(record),
             shorten(record.top.description, 70),
             labels.spending(record),
         ]

@@ -76,11 +76,11 @@ def _differences(output: OutputView, budget: SizeBudget) -> dict[str, Markup]:
 
 def head(output: OutputView, view: RunView) -> Markup:
     """A run's title, status and headline figures."""
-    top = view.record.top
+    status = view.record.status
     title = element(
         "div",
         element("b", shorten(view.title, 100), style="font-size:16px"),
-        blocks.badge(top.status, f"{labels.MARKS[top.status]} {labels.status(top)}"),
+        blocks.badge(status, f"{labels.MARKS[status]} {labels.run_status(view.record)}"),
         blocks.fallback("· ") if view.subtitle else "",
         element("span", shorten(view.subtitle, 300), style=blocks.FAINT),
     )
@@ -321,7 +321,7 @@ def _comparison(
 
 def _in_brief(view: RunView, budget: SizeBudget) -> Markup:
     top = view.record.top
-    facts = " · ".join([labels.status(top), *view.figures])
+    facts = " · ".join([labels.run_status(view.record), *view.figures])
     gist = element("div", _gist(top, budget.static_text))
     return element("li", element("b", shorten(view.title, 100)), f" {facts}", gist)
 

@@ -148,6 +148,11 @@ def status(task: TaskRecord) -> str:
     return "cancelled by you" if task.error == CANCELLED_BY_USER else task.status
 
 
+def run_status(record: RunRecord) -> str:
+    """The word for a run. It is "limited" even if its top agent finished in spite of a limit."""
+    return status(record.top) if record.status == record.top.status else record.status
+
+
 def failures_in(tasks: Iterable[TaskRecord]) -> dict[Status, int]:
     """How many of the tasks failed, and how many hit a limit. A count of 0 is left out."""
     counts = Counter(task.status for task in tasks)

@@ -27,9 +27,9 @@ def run(view: RunView) -> str:
 
 def summary(view: RunView) -> str:
     """A run without its answer: the headline, the tree of tasks, and the notes."""
-    top = view.record.top
     figures = " · ".join(map(_figure, view.headline))
-    head = f"{view.title}  {labels.MARKS[top.status]} {labels.status(top)} · {figures}"
+    status = f"{labels.MARKS[view.record.status]} {labels.run_status(view.record)}"
+    head = f"{view.title}  {status} · {figures}"
     graph = list(_tree_lines(view.record.top, view, with_ancestors(most_notable(view))))
     if len(graph) > MAX_LINES:
         graph[MAX_LINES:] = [f"… and {len(graph) - MAX_LINES} more lines. See run.tasks."]
