@@ -1,5 +1,6 @@
-"""Where a run's time went: each task's phases, the critical path, and time without queueing."""
+"""Where a run's time went: each task's phases, the critical path, and time without waiting."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import pairwise
 from typing import Literal, NamedTuple
@@ -7,9 +8,9 @@ from typing import Literal, NamedTuple
 from agentbook.core import events
 from agentbook.core.messages import calls_in
 from agentbook.core.records import RunRecord, TaskRecord
-from agentbook.core.tool_rules import DELEGATION_TOOLS, WEB_TOOLS, tool_name
+from agentbook.core.tool_rules import DELEGATION_TOOLS, WEB_TOOLS, WRITING_TOOLS, tool_name
 
-Phase = Literal["queued", "model", "tool", "retry", "subagents"]
+Phase = Literal["queued", "model", "tool", "retry", "approval", "subagents"]
 ACTIVE: tuple[Phase, ...] = ("model", "tool")
 WORK: tuple[Phase, ...] = (*ACTIVE, "retry")
 """The phases that a task would also go through if it ran alone."""
@@ -38,7 +39,7 @@ def spans_of(task: TaskRecord, sent: float | None = None) -> list[Span]:
     result is cached on the record until the task's log grows.
     """
     if task.children or not task.spans or task.spans[0] != (len(task.log), sent):
-        task.spans = (len(task.log), sent), _spans(task, sent)
+        task.spans = (len(task.log), sent), _with_approvals(_spans(task, sent), _waits(task))
     spans: list[Span] = task.spans[1]
     return spans
 
@@ -63,6 +64,53 @@ def _spans(task: TaskRecord, sent: float | None) -> list[Span]:
             start = spans.pop().start
         spans.append(Span(phase, start, end))
     return spans
+
+
+def _waits(task: TaskRecord) -> list[Span]:
+    """When each of the task's calls waited for the user's approval."""
+    asked: dict[int, float] = {}
+    waits, before = [], task.asked
+    for event in task.log:
+        if isinstance(event, events.Questioned):
+            asked[event.number] = event.at
+        elif isinstance(event, events.Decided) and event.question:
+            # A rerun and a recovery keep answers but no questions, which followed the event before.
+            waits.append(Span("approval", asked.pop(event.question, before), event.at))
+        before = event.at
+    return waits + [Span("approval", start, task.finished) for start in asked.values()]
+
+
+def _merged(waits: Iterable[Span]) -> list[tuple[float, float]]:
+    """The times that these cover, in order and with no overlap. An open end is infinite."""
+    merged: list[tuple[float, float]] = []
+    for start, end in sorted((wait.start, wait.end or math.inf) for wait in waits):
+        if merged and start <= merged[-1][1]:
+            start, earlier_end = merged.pop()
+            merged.append((start, max(end, earlier_end)))
+        else:
+            merged.append((start, end))
+    return merged
+
+
+def _with_approvals(spans: list[Span], waits: list[Span]) -> list[Span]:
+    """The timeline, with the phase "approval" in the place of whatever `waits` overlap."""
+    if not (spans and waits):
+        return spans
+    times = _merged(waits)
+    pieces: list[tuple[Phase, float, float]] = [
+        ("approval", max(start, spans[0].start), end) for start, end in times
+    ]
+    gaps = list(pairwise([(-math.inf, -math.inf), *times, (math.inf, math.inf)]))
+    for phase, start, end in spans:
+        pieces += [
+            (phase, max(start, opens), min(end or math.inf, closes))
+            for (_, opens), (closes, _) in gaps
+        ]
+    return [
+        Span(phase, start, None if end == math.inf else end)
+        for phase, start, end in sorted(pieces, key=lambda piece: piece[1])
+        if start < end
+    ]
 
 
 def _phase_starts(task: TaskRecord) -> Iterator[tuple[float, Phase | None]]:
@@ -161,20 +209,94 @@ def _end(task: TaskRecord) -> float:
 
 
 def unqueued_seconds(task: TaskRecord) -> float:
-    """How long a finished task would have taken if neither it nor a subagent had been queued."""
+    """How long a finished task would have taken with no queue, and every approval given at once."""
+    if task.children and not (task.parent or task.responses or task.requests):
+        return _plan_seconds(task)
     clock, starts = 0.0, {}
     unasked, unfinished = task.children[::-1], sorted(task.children, key=_end, reverse=True)
-    for phase, start, end in spans_of(task):
-        end = end or start
+    rounds = list(_rounds_with_questions(task))
+    spans = _with_approvals(_spans(task, None), [one.span for one in rounds])
+    for phase, start, open_end in spans:
+        end = open_end or start
         while unasked and unasked[-1].asked <= end:
             child = unasked.pop()
             starts[child] = clock + (max(child.asked - start, 0) if phase in WORK else 0)
+        own, joins = end - start if phase in WORK else 0, phase == "subagents"
+        if phase == "approval":
+            inside = [one for one in rounds if start <= one.span.start < end]
+            own = sum(one.tool_seconds for one in inside)
+            joins = any(one.waits_for_subagents for one in inside)
+        elif phase == "tool" and task.has_steps and (held := _held_up_below(task, start, end)):
+            # Steps wait for their background tasks in what looks like their own code.
+            own, joins = own - held, True
         ends = []
-        while phase == "subagents" and unfinished and _end(unfinished[-1]) <= end:
+        while joins and unfinished and _end(unfinished[-1]) <= end:
             child = unfinished.pop()
             ends.append(starts.get(child, clock) + unqueued_seconds(child))
-        if ends:
-            clock = max(clock, *ends)
-        elif phase != "queued":
-            clock += end - start
-    return clock
+        if phase == "subagents" and not ends:
+            own = end - start - _held_up_below(task, start, end)
+        clock = max([clock + own, *ends])
+    # A background task may have ended while the user thought. It would else have been waited for.
+    collected = [child for child in unfinished if rounds and child.collected_in is not None]
+    return max([clock, *(starts.get(child, 0) + unqueued_seconds(child) for child in collected)])
+
+
+def _plan_seconds(plan: TaskRecord) -> float:
+    ends: dict[str, float] = {}
+    for task in sorted(plan.children, key=lambda task: task.asked_in):
+        start = max((ends.get(key, 0) for key in task.inputs), default=0)
+        ends[task.key] = start + unqueued_seconds(task)
+    return max(ends.values())
+
+
+def _held_up_below(task: TaskRecord, start: float, end: float) -> float:
+    """For how much of this time any task below it waited for the user."""
+    waits = _merged(wait for below in task.subtree[1:] for wait in _waits(below))
+    return sum(max(min(closes, end) - max(opens, start), 0) for opens, closes in waits)
+
+
+class _Round(NamedTuple):
+    """The calls of one response, from that response until their results."""
+
+    span: Span
+    tool_seconds: float
+    """How long its tools would have taken if each had been approved at once."""
+    waits_for_subagents: bool
+
+
+def _rounds_with_questions(task: TaskRecord) -> Iterator[_Round]:
+    response, was_asked, first = None, False, 0
+    for index, event in enumerate(task.log):
+        if isinstance(event, events.Responded):
+            response, was_asked, first = event, False, index
+        elif isinstance(event, events.Questioned | events.Decided):
+            was_asked |= isinstance(event, events.Questioned) or bool(event.question)
+        elif response and was_asked and isinstance(event, events.Told | events.Ended):
+            yield _round(task, response, task.log[first : index + 1])
+            response = None
+
+
+def _round(task: TaskRecord, response: events.Responded, log: list[events.Event]) -> _Round:
+    calls = [
+        (tool_name(one["name"], task.tools), one["input"]) for one in calls_in(response.content)
+    ]
+    decided: list[events.Decided] = []
+    times = []
+    for event in log:
+        if isinstance(event, events.Decided) and event.name not in DELEGATION_TOOLS:
+            decided.append(event)
+        elif isinstance(event, events.Called) and event.name not in DELEGATION_TOOLS + WEB_TOOLS:
+            own = [one for one in decided if (one.name, one.input) == (event.name, event.input)]
+            if own:
+                decided.remove(own[0])
+            times.append(event.at - (own[0].at if own and own[0].question else event.started))
+    # A call that was allowed and has no end was cut short with its task.
+    times += [log[-1].at - one.at for one in decided if one.allowed]
+    are_in_order = any(name in WRITING_TOOLS for name, _ in calls)
+    return _Round(
+        Span("approval", response.at, log[-1].at),
+        sum(times) if are_in_order else max(times, default=0),
+        any(
+            name in DELEGATION_TOOLS and not input.get("run_in_background") for name, input in calls
+        ),
+    )
