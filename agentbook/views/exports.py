@@ -19,7 +19,8 @@ from agentbook.views.run_view import RunView
 TASK_COLUMNS = (
     "id agent parent stage description status background critical started seconds "
     "queued_seconds model_seconds tool_seconds retry_seconds input_tokens output_tokens "
-    "cache_read_tokens cache_write_tokens cost prompt text error reused edited supposed messages"
+    "cache_read_tokens cache_write_tokens cost prompt text error reused edited supposed messages "
+    "approval_seconds"
 ).split()
 
 
@@ -52,9 +53,9 @@ def task_rows(view: RunView) -> list[list[Any]]:
     rows = []
     for task in view.record.tasks:
         usage, spans = task.usage, view.spans[task]
-        phases = (
+        *phases, approval = (
             sum((span.end or view.now) - span.start for span in spans if span.phase == phase)
-            for phase in ("queued", *WORK)
+            for phase in ("queued", *WORK, "approval")
         )
         rows.append(
             [
@@ -66,6 +67,7 @@ def task_rows(view: RunView) -> list[list[Any]]:
                 *(task.prompt, task.text, task.error),
                 *(task.reused, bool(labels.edited_parts(task)), task.is_supposed),
                 [message.text for message in task.messages],
+                approval,
             ]
         )
     return rows
