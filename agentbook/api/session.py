@@ -105,7 +105,7 @@ class Run(Handle[RunState]):
 
     @property
     def seconds(self) -> float | None:
-        """How long it took, less all waiting in agentbook's own queue. None until it has ended."""
+        """How long it took, less its waits in the queue and for approval. None until it ends."""
         top = self._record.top
         return unqueued_seconds(top) if top.finished else None
 

@@ -51,7 +51,7 @@ class BlameExperiment:
         candidates = [task for task in run.record.tasks if self._is_candidate(task)]
         if not run.record.tasks:
             raise UsageError("This run has no subagent, so there is no task to blame.")
-        self._batch = shared_batch(engine, 0, None)
+        self._batch = shared_batch(engine, 0, None, "search")
         self._specs: dict[tuple[TaskRecord, bool], RunSpec] = {}
         self._trial_count = 0
         self.reruns: list[tuple[TaskRecord, bool, Trial]] = []
@@ -119,7 +119,14 @@ class BlameExperiment:
             spec = self._spec(task, is_control)
             fork = reruns.fork_for_rerun(self.run, "blame")
             due.append((fork, replace(spec, trial=spec.trial + number)))
-        trials = self._scored(self._sessions.start(due, self._batch))
+
+        def name_runs(runs: list[RunState]) -> None:
+            kind, everyone = "control" if is_control else "rerun", self.run.record.everyone
+            for task, run in zip(tasks, runs, strict=True):
+                assert run.context
+                run.context.title = f"blame · {kind} of {task.agent} #{everyone.index(task)}"
+
+        trials = self._scored(self._sessions.start(due, self._batch, when_accepted=name_runs))
         self.reruns += [(task, is_control, one) for task, one in zip(tasks, trials, strict=True)]
         if (
             any(trial.state in ("unfinished", "lost") for trial in trials)

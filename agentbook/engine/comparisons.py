@@ -106,7 +106,7 @@ class ComparisonState:
         maker = TurnMaker(self._sessions, design)
         keys = [] if scores_only else [key for key in design.trial_keys() if self._needs_run(key)]
         turns = {key: maker.turn_for(key) for key in keys}
-        batch = shared_batch(engine, len(turns), self.cluster)
+        batch = shared_batch(engine, len(turns), self.cluster, design.kind)
         schedule = _Schedule(
             design, turns, next(iter(self.scorers), ""), engine.options.limits.concurrency
         )
@@ -225,6 +225,9 @@ class ComparisonState:
                 Trial(key, self.design.items[key.case], run)
                 for key, run in zip(turns, runs, strict=True)
             )
+            for trial in new:
+                if (context := trial.run.context) and context.guards.questions_at is not None:
+                    context.title = self._title_in_questions(trial)
             replaced = [self.trials[key].run for key in turns if key in self.trials]
             self.replaced_runs += replaced
             # The dict is replaced and not changed, since a live view may be reading it.
@@ -357,6 +360,16 @@ class ComparisonState:
         if self.design.repeats > 1:
             parts.append(f"repeat {repeat}")
         return ", ".join(parts)
+
+    def _title_in_questions(self, trial: Trial) -> str:
+        design, (branch, case, repeat) = self.design, trial.key
+        parts = [f"branch {branch}"] if design.kind == "comparison" else []
+        if design.cases:
+            label, text = shorten(self._label(case), 40), shorten(_case_text(trial.case), 60)
+            parts.append(f"case {label} ({text})")
+        if design.repeats > 1:
+            parts.append(f"repeat {repeat}")
+        return " · ".join(parts)
 
 
 class _Schedule:

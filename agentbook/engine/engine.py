@@ -26,6 +26,7 @@ from agentbook.engine.options import Options
 from agentbook.engine.registry import AgentRegistry
 from agentbook.engine.run_spec import Batch, PlanSpec, RunSpec
 from agentbook.engine.toolbox import McpServers, Toolbox, warn_of_bad_servers
+from agentbook.engine.waiting import asker
 from agentbook.models.catalog import OFFLINE
 from agentbook.models.choice import ModelChoice
 from agentbook.models.connection import Connections
@@ -356,7 +357,10 @@ class Engine:
         runs_commands = not tools.isdisjoint(COMMAND_TOOLS)
         sandbox = working_bubblewrap() if wants_sandbox and runs_commands else None
         callbacks = self.options.approve, self.options.after_tool
-        return Guards(sandbox, wants_sandbox and not sandbox, *callbacks, self.host.can_ask())
+        asks_for_commands = wants_sandbox and not sandbox
+        may_ask = self.options.approve or (asks_for_commands and runs_commands)
+        place = asker.add_place() if may_ask and self.host.can_ask() else None
+        return Guards(sandbox, asks_for_commands, *callbacks, place)
 
 
 def _checked(spec: RunSpec, agent: AgentDefinition) -> RunSpec:

@@ -14,7 +14,7 @@ from agentbook.core.messages import Json
 from agentbook.core.schemas import to_json
 from agentbook.core.stored_names import RUN_SPEC, BookSettings, FollowUp
 from agentbook.runtime.budget import Budget
-from agentbook.runtime.context import RunContext
+from agentbook.runtime.context import Grant, RunContext
 from agentbook.runtime.original import Original
 from agentbook.runtime.turns import RunRemotely
 
@@ -96,6 +96,7 @@ class Batch:
     admission: asyncio.Semaphore | None = None
     """It lets in a few runs at a time, so that the `usd` limit leaves whole runs and not halves."""
     run_remotely: RunRemotely | None = None
+    grant: Grant | None = None
     cache_warm_ups: dict[object, asyncio.Event] = field(default_factory=dict)
     contexts: dict[object, RunContext] = field(default_factory=dict)
     """By strategy, a context to copy. So variables are pickled, and warnings given, only once."""

@@ -248,6 +248,8 @@ class Sessions:
             session.id,
             batch or self.engine.new_batch(),
         )
+        work.job.context.title = session.name if spec.plan else f"session {session.name}"
+        work.job.context.batch_grant = batch.grant if batch else None
         if previous and (earlier := previous.media):
             work.job.context.media = {**earlier, **work.job.context.media}
         return RunState(self.engine, work, None if spec.plan else session, previous)

@@ -196,7 +196,8 @@ class Agent:
         """Settle the task's files, tools and history."""
         job, conversation, name = self.job, self.conversation, self.spec.definition.name
         await self._isolation.enter(conversation.start.worktree)
-        approver, allowed = Approver(job, name), []
+        approver = Approver(job, name, self.spec.description, self._isolation.workspace)
+        allowed = []
         # The server runs the web tools, so they can be approved only before they are offered.
         for tool in self._settings.toolset.web:
             with suppress(ToolError):

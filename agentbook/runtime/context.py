@@ -48,8 +48,17 @@ class Guards:
     """Whether each command needs the user's approval, because there is no sandbox."""
     approve: Callable[..., object] | None
     after_tool: Callable[..., object] | None
-    can_ask: bool
-    """Whether somebody is there to answer a question."""
+    questions_at: str | None
+    """It names the list for the run's questions. None if it has none, or nobody can answer."""
+
+
+@dataclass(frozen=True)
+class Grant:
+    """The tools that the user has allowed from now on, in one run or in one batch of runs."""
+
+    scope: str
+    """How far it reaches, as the end of "Allow Edit …"."""
+    tools: set[object] = field(default_factory=set)
 
 
 @dataclass(frozen=True)
@@ -90,6 +99,10 @@ class RunContext:
     media: Media = field(default_factory=dict)
     """The pictures and PDFs of the run and of its earlier turns, which a subagent can be given."""
 
+    title: str = field(init=False, default="")
+    """What its questions call the run: its session, or its branch and case."""
+    grant: Grant = field(init=False, default_factory=lambda: Grant("for the rest of the run"))
+    batch_grant: Grant | None = field(init=False, default=None)
     events: list[Event] = field(init=False, default_factory=list)
     in_flight: dict[str, Meter] = field(init=False, default_factory=dict)
     """By task, the request that is under way. Only live views use this, so it is no event."""

@@ -5,8 +5,8 @@ No child outlives its parent, and cancellation travels down.
 
 import asyncio
 import traceback
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from typing import Concatenate, ParamSpec, Protocol, TypeVar
 
@@ -64,6 +64,8 @@ class Job:
         self._warnings: set[str] = set()
         self._is_dismissed = False
         self._timeout = timeout
+        self._seconds_left = timeout or 0.0
+        self._pauses = 0
         self._timer: asyncio.TimerHandle | None = None
         self._halt: Halt | None = None
         self._running: asyncio.Task[None] | None = None
@@ -110,10 +112,28 @@ class Job:
             return
         self.outcome = Outcome("running")
         self.emit(events.Started)
-        if self._timeout:
+        self._start_timer()
+
+    @contextmanager
+    def timeouts_paused(self) -> Iterator[None]:
+        """Stop the timeouts of this job and of those above it, while it waits for the user."""
+        if self._timer:
+            self._seconds_left = self._timer.when() - asyncio.get_running_loop().time()
+            self._timer.cancel()
+            self._timer = None
+        self._pauses += 1
+        try:
+            with self.parent.timeouts_paused() if self.parent else nullcontext():
+                yield
+        finally:
+            self._pauses -= 1
+            self._start_timer()
+
+    def _start_timer(self) -> None:
+        if self._timeout and not self._pauses and self.outcome.status == "running":
             reason = f"The timeout of {self._timeout:g} s was reached. Raise the agent's `timeout`."
             loop = asyncio.get_running_loop()
-            self._timer = loop.call_later(self._timeout, self.stop, "limited", reason)
+            self._timer = loop.call_later(self._seconds_left, self.stop, "limited", reason)
 
     async def wait_for(self, other: "Job") -> None:
         await other.ended.wait()
@@ -158,6 +178,7 @@ class Job:
         with nullcontext() if self.parent else fewer_collections():
             outcome = await self._outcome_of(work)
         self.takes_messages = False
+        self._timeout = None
         if self._timer:
             self._timer.cancel()
         if outcome.status != "done" and self._halt is None:

@@ -206,7 +206,9 @@ async def _with_replay(caller: Caller, use: ToolUse) -> ToolResult:
             "The recording has no result of this call, and a recording runs no tool."
         )
     result = await _with_approval(caller, use)
-    lookup.save(result.for_cache(), job.now() - started)
+    # A replay asks nobody, so it must not take the time that the user did.
+    waited = caller.approver.waits.pop(use.index, 0)
+    lookup.save(result.for_cache(), job.now() - started - waited)
     return result
 
 
@@ -217,7 +219,7 @@ async def _with_approval(caller: Caller, use: ToolUse) -> ToolResult:
         if tool and tool.check:
             tool.check(use.input)
         try:
-            await caller.approver.check(use.name, use.input)
+            await caller.approver.check(use.name, use.input, tool, use.index)
         except asyncio.CancelledError:
             raise NotApprovedError from None
     except Exception as error:

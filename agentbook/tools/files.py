@@ -218,6 +218,15 @@ def _list_files(workspace: Workspace, folder: Path, wanted: FileFilter) -> ToolO
 
 
 def write(workspace: Workspace, given: WriteInput) -> ToolOutput:
+    path = path_to_write(workspace, given)
+    with _editing:
+        verb = "Replaced" if path.exists() else "Created"
+        workspace.write(path, given.content.encode())
+    return ToolOutput(f"{verb} {workspace.name_of(path)}.")
+
+
+def path_to_write(workspace: Workspace, given: WriteInput) -> Path:
+    """Return the file that a Write is for, or raise if that may not get this content."""
     path = workspace.locate_for_writing(given.file_path)
     name = workspace.name_of(path)
     _refuse_office_file(name)
@@ -226,24 +235,27 @@ def write(workspace: Workspace, given: WriteInput) -> ToolOutput:
             f"{name} was not written, since the content is not a valid notebook: {problem}. "
             "Give the whole notebook as nbformat 4 JSON, or change a cell with Edit."
         )
-    with _editing:
-        verb = "Replaced" if path.exists() else "Created"
-        workspace.write(path, given.content.encode())
-    return ToolOutput(f"{verb} {name}.")
+    return path
 
 
 def edit(workspace: Workspace, given: EditInput) -> ToolOutput:
+    with _editing:
+        path, data, count = edited(workspace, given)
+        workspace.write(path, data)
+    name = workspace.name_of(path)
+    return ToolOutput(f"Edited {name}, in {count} {'place' if count == 1 else 'places'}.")
+
+
+def edited(workspace: Workspace, given: EditInput) -> tuple[Path, bytes, int]:
+    """Return the file that an Edit is for, what it would hold, and the number of replacements."""
     workspace.locate(given.file_path)  # This raises if the file does not exist.
     path = workspace.locate_for_writing(given.file_path)
     name = workspace.name_of(path)
     _refuse_office_file(name)
     if given.old_string == given.new_string:
         raise ToolError("old_string and new_string are the same.")
-    with _editing:
-        change = _edit_cells if documents.is_notebook(name) else _edit_text
-        edited, count = change(name, workspace.read(path), given)
-        workspace.write(path, edited)
-    return ToolOutput(f"Edited {name}, in {count} {'place' if count == 1 else 'places'}.")
+    change = _edit_cells if documents.is_notebook(name) else _edit_text
+    return path, *change(name, workspace.read(path), given)
 
 
 def _refuse_office_file(name: str) -> None:
