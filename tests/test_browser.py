@@ -128,7 +128,7 @@ def test_calls_are_approved_with_buttons(open_page):
     output = page.run(4)
     for prompt, button in (("<b>first</b>", "Refuse"), ("second", "Allow")):
         expect(output.locator(".question")).to_contain_text(f"prompt: {prompt}")
-        output.get_by_role("button", name=button).click()
+        output.get_by_role("button", name=button, exact=True).click()
     expect(page.run(5)).to_contain_text("[(False, 'user'), (True, 'user')]")
 
 
@@ -356,7 +356,7 @@ def test_a_rerun_shows_its_warnings_and_asks_for_approval(open_page):
     form.get_by_role("button", name="Rerun").click()
     new = output.locator(".agentbook-new-run")
     expect(new).to_contain_text("This book differs from the original run's.")
-    new.get_by_role("button", name="Allow").click()
+    new.get_by_role("button", name="Allow", exact=True).click()
     expect(finished(new)).to_contain_text("Task was allowed by the user")
 
 

@@ -143,6 +143,8 @@ class Actions:
                 new = run.rerun(task, prompt=text, background=True)
         state = state_of(new)
         first_reply = {"done": "The new run is shown below.", "warnings": warnings}
+        if state.context and (place := state.context.guards.questions_at):
+            first_reply["place"] = place
         output = BridgeOutput(state, self.viewer_for(state), reply, first_reply)
         self._outputs[request["id"]] = output
         self._notebook.add_below(output, state_of(run))

@@ -11,7 +11,6 @@ from IPython.display import DisplayHandle, display
 
 from agentbook.core.gc_tuning import gc_paused
 from agentbook.magics.subjects import Subject
-from agentbook.runtime import approvals
 from agentbook.views import bundles
 from agentbook.views.escaping import printable
 from agentbook.views.output_view import OutputView
@@ -68,7 +67,7 @@ class CellOutput(ABC):
 
 
 class LiveOutput(CellOutput):
-    """An output that is redrawn, and whose buttons stop its runs and answer their questions."""
+    """An output that is redrawn, and whose buttons stop its runs."""
 
     was_stopped = False
     """Whether the user has clicked Stop."""
@@ -82,10 +81,6 @@ class LiveOutput(CellOutput):
             self.was_stopped = True
             for run in self.subject.parts:
                 run.stop()
-        elif question := approvals.pending.get(message["number"]):
-            question.has_buttons = True
-            if message["type"] == "answer":
-                question.answer(message["allowed"] is True)
 
 
 class WidgetOutput(LiveOutput):

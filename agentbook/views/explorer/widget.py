@@ -20,9 +20,9 @@ class Frames:
     """Works out which entries each frame of a live explorer changes, and takes its clicks."""
 
     def __init__(self, listen: Callable[[Message], None] | None) -> None:
-        """`listen` receives the user's clicks on Stop, Allow and Refuse.
+        """`listen` receives the user's clicks on Stop.
 
-        Pass None where a click could not reach the kernel. Those buttons are then hidden.
+        Pass None where a click could not reach the kernel. That button is then hidden.
         """
         self._listen = listen
         self._is_stopping = self._unfolded = False
@@ -39,10 +39,7 @@ class Frames:
             entries[f"scene/slot/foot{index}"] = blocks.frame(html.notes(view))
         if output.board:
             entries["scene/slot/scoreboard"] = blocks.frame(html.scoreboard(output.board))
-        entries["scene/kernel/"] = self._listen and {
-            "questions": _questions(output),
-            "isStopping": self._is_stopping,
-        }
+        entries["scene/kernel/"] = self._listen and {"isStopping": self._is_stopping}
         changed = dict.fromkeys(self._entries.keys() - entries.keys())
         changed |= {
             name: value
@@ -101,13 +98,3 @@ class LiveExplorer(anywidget.AnyWidget):
     def close(self) -> None:
         self.layout.close()
         super().close()
-
-
-def _questions(output: OutputView) -> list[Message]:
-    """The approvals that tasks are waiting for."""
-    return [
-        {"number": question.number, "text": question.text}
-        for view in output.panels
-        for task in view.record.everyone
-        for question in task.questions.values()
-    ]
