@@ -136,7 +136,7 @@ function actionForm(app, panel, number, name, draft) {
     const id = request({ type: name, text: isUnchanged() ? null : draft.text ?? start ?? "" }, (reply) => {
       if (reply.error || reply.done) Object.assign(draft, { reply, isSending: false });
       if (!(reply.changes || reply.html)) return;
-      show ??= newRunView(app, line.textContent, reply.warnings, (click) => app.bridge()?.({ type: "click", output: id, click }));
+      show ??= newRunView(app, line.textContent, reply, (click) => app.bridge()?.({ type: "click", output: id, click }));
       show(reply);
     });
     draft.isSending &&= Boolean(id);
@@ -198,13 +198,15 @@ async function copyText(element, button) {
 
 // Adds the run that an action started below the explorer. It returns the function that takes the
 // kernel's replies: live frames, and at last the finished output, which Python has escaped.
-function newRunView(app, code, warnings, send) {
+function newRunView(app, code, { warnings, place }, send) {
   const body = make("");
   const note = (text, style) => make("", { style: `font-size:12px;${style}` }, text);
   const heading = [
     note("This output is not saved with the notebook. In a cell, this line does the same:", "opacity:0.72"),
     note(code, "font-family:monospace;white-space:pre-wrap;overflow-wrap:anywhere;max-height:6em;overflow:auto;margin-bottom:8px"),
     ...warnings.map((text) => note(text, "padding:4px 10px;margin:4px 0;border-radius:6px;background:#dc8c0029")),
+    // The list of the run's questions is drawn into this element (questions.js).
+    place && make(`.${place}`),
   ];
   const section = make(".agentbook-new-run", { style: "margin-top:16px;padding-top:12px;border-top:1px solid #8886" }, heading, body);
   const showFrame = liveView(body, send);

@@ -54,7 +54,7 @@ function explore(host, state, send) {
   };
 
   const [caption, map, heads, stage, remark, feet] = ["p.soft", ".map", ".grid", ".stage", "p.soft.remark", ".grid"].map((name) => make(name));
-  const [inspector, question, search] = [inspectorView(app), questionView(app), searchView(app)];
+  const [inspector, search] = [inspectorView(app), searchView(app)];
   const tabs = Object.keys(VIEWS).map((tab) => make("button", { role: "tab", onclick: () => app.show(tab) }, tab, " ", make("span.count")));
   const zoom = (steps) => () => views[0].zoom(steps);
   const zooms = make(
@@ -70,7 +70,7 @@ function explore(host, state, send) {
   const bar = make(".bar", make("span", { role: "tablist", onkeydown: nextTab }, tabs), controls);
   const board = make(".board", bar, stop.notice, search.element, stage, remark, inspector.element);
   const cases = casesView(app);
-  const root = make(".explorer", question.element, caption, make("slot", { name: "scoreboard" }), cases.element, map, heads, board, feet, make("slot", { name: "below" }));
+  const root = make(".explorer", caption, make("slot", { name: "scoreboard" }), cases.element, map, heads, board, feet, make("slot", { name: "below" }));
   const shownPanels = () => (scene().kind === "comparison" ? cases.round()?.panels ?? [] : [view.panel]);
   let views = [];
 
@@ -145,7 +145,7 @@ function explore(host, state, send) {
     squeeze.hidden = shownTab !== "Timeline" || panels.every((panel) => state.group(panel, "task").size <= FITTING_LANES);
     redraw(squeeze, [view.isSqueezed], () => (squeeze.textContent = view.isSqueezed ? "Show names" : "Fit all rows"));
     search.update(kind === "session" ? [...titles.keys()] : panels);
-    for (const one of [...views, cases, inspector, question, stop]) one.update();
+    for (const one of [...views, cases, inspector, stop]) one.update();
     panels.forEach(linkNotes);
   }
 

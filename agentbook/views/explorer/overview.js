@@ -1,5 +1,5 @@
 // This file has the smaller views: the Diagnosis and Diff tabs, the map of a session's forks,
-// approval questions, the Stop button, and the name of a running comparison's case.
+// the Stop button, and the name of a running comparison's case.
 
 function diagnosisView(app, panel) {
   const element = make(".diagnoses");
@@ -36,28 +36,6 @@ function sessionMap(app, lines) {
     return [parent !== null && kept && make("i.elbow", { style: elbow }), make("b", { style: at(1) }, name), ...turns, unused];
   });
   return cells.filter(Boolean);
-}
-
-// Shows one approval question at a time. An open question is never replaced, so that a click cannot
-// answer a question that the user has not read.
-function questionView(app) {
-  const element = make(".question");
-  const acknowledged = new Set();
-
-  function update() {
-    const questions = app.state.get("scene", "kernel")?.questions ?? [];
-    for (const { number } of questions.filter(({ number }) => !acknowledged.has(number))) {
-      acknowledged.add(number);
-      app.send({ type: "shown", number });
-    }
-    element.hidden = !questions.length;
-    if (element.hidden || questions.some(({ number }) => number === element.number)) return;
-    const { number, text } = questions[0];
-    const answer = (label, allowed) => sendButton(app, label, { type: "answer", number, allowed });
-    element.number = number;
-    element.replaceChildren(make("pre", text), answer("Allow", true), " ", answer("Refuse", false));
-  }
-  return { element, update };
 }
 
 // A click reaches the kernel only when no other cell is running. The run keeps spending until then,

@@ -1,7 +1,7 @@
 // The Timeline tab has a lane for each task. An unfinished span is drawn to the right edge, and a
 // curtain covers all that lies after the present, so a frame only has to move the curtain.
 
-const PHASES = { queued: "queued", model: "model", tool: "tool", steps: "its own steps", retry: "retry", subagents: "waits for subagents" };
+const PHASES = { queued: "queued", model: "model", tool: "tool", steps: "its own steps", retry: "retry", approval: "waits for approval", subagents: "waits for subagents" };
 const TIME_ZOOM = { step: 1.5, range: [1, 2000] };
 const [LANE_PIXELS, MIN_LANE_PIXELS, TIMELINE_PIXELS] = [24, 18, 640];
 const FITTING_LANES = Math.floor(TIMELINE_PIXELS / MIN_LANE_PIXELS);
