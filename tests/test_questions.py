@@ -201,7 +201,26 @@ def test_allowing_a_tool_covers_the_run_and_its_waiting_calls_and_nothing_else(n
         ]
     book.spawn("lead", calls([task(calls([READ]))]), session="s")
     run.rerun(1, prompt=calls([READ]))
-    assert len(user.prompts) == 6
+    book.sessions["s"].fork("f").send(calls([task(calls([READ]))]))
+    assert len(user.prompts) == 7
+
+
+@slow
+@pytest.mark.parametrize("is_comparison", [False, True])
+def test_a_recovered_run_and_a_resumed_comparison_ask_again(new_book, user, is_comparison):
+    book = new_book(approve=ask)
+    book.define(agent("worker", tools=["Read", "Glob"]))
+    prompt = calls([READ], [["Glob", {"pattern": "*"}]], [READ])
+    if is_comparison:
+        started = book.compare({"worker": prompt}, background=True)
+    else:
+        started = book.spawn("worker", prompt, session="s", background=True)
+    approvals.answer(until(approvals.open_questions)[0].number, "a" if is_comparison else "r")
+    assert "Glob" in until(approvals.open_questions)[0].heading
+    started.cancel()
+    open_count(0)
+    (started.resume if is_comparison else book.sessions["s"].recover)()
+    assert "wants to use Read" in user.prompts[-1]
 
 
 def test_a_function_of_the_same_name_is_another_tool(new_book, user):
