@@ -6,6 +6,7 @@ An interrupt stops the runs, and keeps what had finished.
 from __future__ import annotations
 
 import asyncio
+import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -50,8 +51,9 @@ class Asker:
 
     def add_place(self) -> str:
         """Get ready for the questions of a run that is starting, and name the list for them."""
-        # In a Jupyter kernel, `input` is a method of the kernel.
-        if not hasattr(getattr(input, "__self__", None), "comm_manager"):
+        # A script must not pay for importing the widgets, or ipykernel itself.
+        kernels = sys.modules.get("ipykernel.kernelbase")
+        if not (kernels and kernels.Kernel.initialized()):
             return ""
         if not (self._lists and self._lists.comm):
             from agentbook.views.questions import QuestionLists
