@@ -402,3 +402,14 @@ print(book.spawn("w", "go").status, "ipywidgets" in sys.modules)
         terminal.sendline("R")
         terminal.expect_exact("done False")
     assert (papers / "b").read_text() == "text"
+
+
+@slow
+def test_a_front_end_with_no_widgets_is_asked_at_a_prompt(kernel):
+    kernel.run("ask = lambda call: 'ask'\n%agentbook --approve ask")
+    cell = kernel.start("%%fork --as result\n@lead: FANOUT 1\n@worker: FANOUT 1", allow_stdin=True)
+    prompt = kernel.client.get_stdin_msg(timeout=60)["content"]["prompt"]
+    assert re.search(r"branch (lead|worker).*\n\1 wants to use Task", prompt)
+    kernel.client.input("a")
+    assert kernel.finish(cell).error is None
+    assert kernel.value("[len(runs[0].tasks) for runs in result.runs.values()]") == [1, 1]
