@@ -115,8 +115,9 @@ def test_the_buttons_answer_a_call_that_blocks_and_so_does_typing(page):
     order = [text.partition("file_path: ")[2][0] for text in questions.all_inner_texts()]
     press(questions.last, "Refuse")
     expect(questions).to_have_count(2)
-    output.locator(".jp-Stdin-input").fill("y")
-    output.locator(".jp-Stdin-input").press("Enter")
+    field = output.locator(".jp-OutputArea-child:not(.jp-OutputArea-stdin-hiding) .jp-Stdin-input")
+    field.fill("y")
+    field.press("Enter")
     expect(questions).to_have_count(1)
     press(questions, "Refuse")
     expect(output).to_contain_text("ended")

@@ -99,7 +99,9 @@ function promptBox(places, prompt) {
   const notebooks = places.map((place) => place.closest(".jp-Notebook"));
   const isHere = (box) => !notebooks.length || notebooks.includes(box.closest(".jp-Notebook"));
   const asksIt = (box) => (box.prompt ?? labelOf(box)?.textContent)?.trim() === prompt.trim();
-  const boxes = [...document.querySelectorAll(".jp-Stdin")].filter(isHere).filter(asksIt);
+  // A box that has been answered stays in the page for a moment.
+  const isOpen = (box) => !box.closest(".jp-OutputArea-stdin-hiding");
+  const boxes = [...document.querySelectorAll(".jp-Stdin")].filter(isOpen).filter(isHere).filter(asksIt);
   return boxes.length === 1 ? boxes[0] : null;
 }
 
