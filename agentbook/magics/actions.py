@@ -19,10 +19,10 @@ from agentbook.core.errors import AgentbookError, UsageError
 from agentbook.engine.comparisons import ComparisonState
 from agentbook.engine.state import RunState
 from agentbook.magics.expressions import book_of, expression_for
-from agentbook.magics.live import BridgeOutput, Viewer
 from agentbook.magics.subjects import Subject
 from agentbook.views.explorer.embedding import packed_runs
 from agentbook.views.explorer.entries import editable_texts
+from agentbook.views.live import BridgeOutput, Viewer
 from agentbook.views.output_view import OutputView
 
 if TYPE_CHECKING:

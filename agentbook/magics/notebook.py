@@ -18,9 +18,9 @@ if TYPE_CHECKING:
     from agentbook.api.book import Book
     from agentbook.engine.state import RunState, SessionState
     from agentbook.magics.actions import Actions
-    from agentbook.magics.live import BridgeOutput, LiveOutput, Viewer, WidgetOutput
     from agentbook.magics.subjects import Subject
     from agentbook.views.bundles import Bundle
+    from agentbook.views.live import BridgeOutput, LiveOutput, Viewer, WidgetOutput
 
 
 class Notebook(ScriptHost):
@@ -112,7 +112,7 @@ class Notebook(ScriptHost):
     def show_live(
         self, subject: Subject, *, stoppable: bool, assigned_to: str | None = None
     ) -> WidgetOutput:
-        from agentbook.magics.live import WidgetOutput
+        from agentbook.views.live import WidgetOutput
 
         # The same runs are about to be shown anew, as when a `%dag` cell is run again.
         for same in [output for output in self._erased if output.subject is subject]:

@@ -15,13 +15,13 @@ from agentbook.api.session import Run, raise_if_failed
 from agentbook.core.errors import AgentbookError, UnknownNameError, UsageError, shorten
 from agentbook.engine import waiting
 from agentbook.magics import agents, fork, sessions, spawn, tasks
-from agentbook.magics.live import CellOutput, PlainOutput, WidgetOutput
 from agentbook.magics.notebook import Notebook
 from agentbook.magics.parsing import parse_whole
 from agentbook.magics.settings import configure
 from agentbook.magics.subjects import Subject, find_subject, subject_of
 from agentbook.views import bundles
 from agentbook.views.escaping import printable
+from agentbook.views.live import CellOutput, PlainOutput, WidgetOutput
 
 _STARTERS = {
     "spawn": spawn.spawn,
