@@ -17,7 +17,7 @@ test: $(VENV)/with-dev
 	$(BIN)/python -m compileall -q agentbook
 	$(BIN)/pytest --numprocesses 2 --dist worksteal -m "not slow"
 
-test-slow: $(VENV)/with-dev $(SERVERS)/node_modules/ready
+test-slow: $(VENV)/with-front-ends $(SERVERS)/node_modules/ready
 	$(BIN)/pytest --numprocesses 2 --dist worksteal -m slow
 
 # Two real servers for test-slow, which skips their tests without them. Ollama needs micromamba.
@@ -90,3 +90,7 @@ $(VENV)/with-lab: pyproject.toml | $(BIN)/pip
 $(VENV)/with-dev: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable '.[lab,dev]'
 	touch $@ $(VENV)/with-lab
+
+$(VENV)/with-front-ends: $(VENV)/with-dev
+	$(BIN)/pip install --quiet --editable '.[lab,dev,front-ends]'
+	touch $@

@@ -1,4 +1,4 @@
-"""A real JupyterLab, and a page on it."""
+"""A real JupyterLab, and a page on it. Its server also serves Notebook 7, if that is installed."""
 
 import json
 import os
@@ -27,6 +27,8 @@ def jupyterlab(folder):
         "ServerApp.port": 0,
         "ServerApp.allow_root": True,
         "LabApp.expose_app_in_browser": True,
+        "JupyterNotebookApp.expose_app_in_browser": True,
+        "JupyterNotebookApp.user_settings_dir": folder / ".settings",
         "LabApp.extension_manager": "readonly",
         "LabApp.user_settings_dir": folder / ".settings",
         "LabApp.workspaces_dir": folder / ".workspaces",
@@ -47,6 +49,10 @@ def jupyterlab(folder):
             server.terminate()
 
 
+def in_notebook_7(url):
+    return url.replace("lab/tree/{}?reset&", "notebooks/{}?")
+
+
 class Page:
     def __init__(self, browser, url, path, cells=None, **options):
         """Opens the notebook at `path`, which is first written if `cells` are given."""
@@ -60,6 +66,11 @@ class Page:
         self.tab.wait_for_function(
             "window.jupyterapp?.shell.currentWidget?.sessionContext?.kernelDisplayStatus == 'idle'"
         )
+
+    def reload(self):
+        """Unlike a new page, this does not wait for the kernel to be idle."""
+        self.tab.reload()
+        self.tab.wait_for_function("window.jupyterapp?.shell.currentWidget?.context?.isReady")
 
     def command(self, name, **arguments):
         self.tab.evaluate("given => { jupyterapp.commands.execute(...given) }", [name, arguments])

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from agentbook.analysis.versions import BranchVersion, history_of
-from agentbook.api.handles import Handle, state_of
+from agentbook.api.displaying import Explorable, dated
+from agentbook.api.handles import state_of
 from agentbook.api.session import Run, Session, run_handle
 from agentbook.core.errors import NameLookup, UsageError
 from agentbook.engine import tables, waiting
@@ -16,7 +17,7 @@ from agentbook.views import bundles, exports, versions
 from agentbook.views.run_view import RunView
 
 
-class Comparison(Handle[ComparisonState]):
+class Comparison(Explorable[ComparisonState]):
     """The runs of `book.compare` or `%%fork`, with their scores. Failed runs are among them.
 
     `await comparison` waits for its end.
@@ -228,7 +229,7 @@ class Comparison(Handle[ComparisonState]):
             ".csv": lambda: tables.comparison_table(self._state).csv(),
             ".json": lambda: tables.comparison_json(self._state),
         }
-        exports.save(self._state.output_view(), Path(path), writers)
+        exports.save(dated(self._state.output_view(), self._state), Path(path), writers)
 
     def __await__(self) -> Generator[Any, None, Self]:
         yield from waiting.until_ended(self._state.parts).__await__()
@@ -236,9 +237,6 @@ class Comparison(Handle[ComparisonState]):
 
     def __repr__(self) -> str:
         return f"<Comparison of {', '.join(self._state.design.branches)}: {self.verdict}>"
-
-    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
-        return bundles.of_output(self._state.output_view())
 
 
 class History(bundles.ShownList[BranchVersion]):

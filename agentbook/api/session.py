@@ -12,6 +12,7 @@ from agentbook.analysis.diagnosis.facts import Diagnosis
 from agentbook.analysis.graph import graph_of
 from agentbook.analysis.timing import unqueued_seconds
 from agentbook.api.changes import Changes
+from agentbook.api.displaying import Explorable, date_note, dated
 from agentbook.api.handles import Handle, state_of
 from agentbook.api.reports import Blame, RunDiff
 from agentbook.core import templates
@@ -42,7 +43,7 @@ class _Diagnoses(bundles.ShownList[Diagnosis]):
         return bundles.of_diagnoses(self)
 
 
-class Run(Handle[RunState]):
+class Run(Explorable[RunState]):
     """One prompt or plan, and everything that it set off. `spawn`, `send` and `plan` return it.
 
     While it goes, each attribute shows how things stand. `await run` waits for its end.
@@ -348,7 +349,7 @@ class Run(Handle[RunState]):
             >>> run = Book(model="offline", pace=0).spawn("general-purpose", "What is here?")
             >>> run.save("run.html")
         """
-        exports.save(self._state.output_view(), Path(path))
+        exports.save(dated(self._state.output_view(), self._state), Path(path))
 
     def diagnose(self) -> list[Diagnosis]:
         """Find what went wrong in how the work was shared out, with the evidence and the fix.
@@ -384,9 +385,6 @@ class Run(Handle[RunState]):
         return (
             f"<Run of {record.top.agent}: {labels.run_status(record)}, {len(record.tasks)} tasks>"
         )
-
-    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
-        return bundles.of_output(self._state.output_view())
 
     @property
     def _record(self) -> RunRecord:
@@ -545,7 +543,7 @@ class Session(Handle[SessionState]):
             >>> book = Book(model="offline", pace=0)
             >>> book.spawn("general-purpose", "What is here?").session.save("session.html")
         """
-        exports.save(self._state.output_view(), Path(path))
+        exports.save(dated(self._state.output_view(), self._state), Path(path))
 
     def __repr__(self) -> str:
         turns = labels.count(self._state.length, "turn")
@@ -554,7 +552,12 @@ class Session(Handle[SessionState]):
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
         state = self._state
         records = [run.record for run in state.turns]
-        return bundles.of_session(state.name, state.origin, state.model, records)
+        bundle = bundles.of_session(state.name, state.origin, state.model, records)
+        if note := date_note(state.turns):
+            return {
+                kind: f"{bundle[kind]}\n{text}" for kind, text in bundles.of_remark(note).items()
+            }
+        return bundle
 
 
 def run_handle(sessions: Sessions, state: RunState) -> Run:

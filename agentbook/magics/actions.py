@@ -13,6 +13,7 @@ from uuid import uuid4
 from weakref import WeakValueDictionary
 
 from agentbook.api.book import Book
+from agentbook.api.displaying import store_address
 from agentbook.api.handles import state_of
 from agentbook.api.session import Run, run_handle
 from agentbook.core.errors import AgentbookError, UsageError
@@ -39,7 +40,9 @@ class ActionHost(Protocol):
 
     def serving_click(self) -> AbstractContextManager[list[str]]: ...
 
-    def add_below(self, output: BridgeOutput, original: RunState) -> None: ...
+    def cell_showing(self, run: RunState) -> str: ...
+
+    def add_below(self, output: BridgeOutput, run: RunState, cell: str) -> None: ...
 
 
 class Actions:
@@ -73,7 +76,13 @@ class Actions:
         self._runs.update({run.log.id: run for run in subject.all_runs})
         if isinstance(subject, ComparisonState):
             self._comparisons[subject.id] = subject
-        return lambda: self._with_actions(subject.output_view(), subject, assigned_to)
+        # The magics reach only their own book. Another book's runs are found through that book.
+        book = self._notebook.book
+        store = book and state_of(book).engine.store
+        address = store_address(subject, magics=all(run.store is store for run in subject.all_runs))
+        return lambda: self._with_actions(
+            replace(subject.output_view(), address=address), subject, assigned_to
+        )
 
     def _with_actions(
         self, output: OutputView, subject: Subject, assigned_to: str | None = None
@@ -141,13 +150,13 @@ class Actions:
                 new = run.rerun(task, result=text, background=True)
             else:
                 new = run.rerun(task, prompt=text, background=True)
-        state = state_of(new)
+        state, cell = state_of(new), self._notebook.cell_showing(state_of(run))
         first_reply = {"done": "The new run is shown below.", "warnings": warnings}
         if state.context and (place := state.context.guards.questions_at):
             first_reply["place"] = place
-        output = BridgeOutput(state, self.viewer_for(state), reply, first_reply)
+        output = BridgeOutput(state, self.viewer_for(state), cell, reply, first_reply)
         self._outputs[request["id"]] = output
-        self._notebook.add_below(output, state_of(run))
+        self._notebook.add_below(output, state, cell)
 
     def _run(self, id: str) -> Run:
         if state := self._runs.get(id):

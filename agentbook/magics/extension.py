@@ -48,7 +48,7 @@ def load(shell: Any) -> None:
         from agentbook.magics.subjects import subject_of
 
         if subject not in notebook.shown:
-            notebook.show_snapshot(subject_of(subject))
+            notebook.show_subject(subject_of(subject))
 
     def show_once(verdict: Any) -> None:
         from agentbook.study.verdicts import bundle_of

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from agentbook.magics.actions import Actions
     from agentbook.magics.subjects import Subject
     from agentbook.views.bundles import Bundle
-    from agentbook.views.live import BridgeOutput, LiveOutput, Viewer, WidgetOutput
+    from agentbook.views.live import BridgeOutput, JupyterOutput, Viewer, WidgetOutput
 
 
 class Notebook(ScriptHost):
@@ -37,10 +37,10 @@ class Notebook(ScriptHost):
             WeakKeyDictionary()
         )
         self._outermost: object = None
-        self._live: dict[LiveOutput, str] = {}
+        self._live: dict[JupyterOutput, str] = {}
         """The live outputs, each with the id of its cell, or else that cell's source."""
         self._source = ""
-        self._erased: list[LiveOutput] = []
+        self._erased: list[JupyterOutput] = []
         """Those that the front end has erased, because their cell was run again or deleted."""
         self._shown_in: WeakKeyDictionary[RunState, str] = WeakKeyDictionary()
         """The cell that last showed each run."""
@@ -80,8 +80,9 @@ class Notebook(ScriptHost):
 
     @property
     def can_redraw(self) -> bool:
-        """False in a terminal, and under `%%capture`."""
-        return hasattr(self.shell, "kernel") and hasattr(self.shell.display_pub, "session")
+        from agentbook.views.live import can_redraw
+
+        return can_redraw()
 
     def before_cell(self, info: Any) -> None:
         # `%%capture` runs its body as a cell within the cell, with no id.
@@ -103,11 +104,15 @@ class Notebook(ScriptHost):
                 output.finish()
                 del self._live[output]
 
-    def show_snapshot(self, subject: Subject) -> None:
-        """Show the subject as it stands now, in an output that is not redrawn."""
+    def show_subject(self, subject: Subject) -> None:
+        """Show what was started elsewhere: live if it is still going, or else as it stands."""
+        from agentbook.api.displaying import dated, has_ended
         from agentbook.views import bundles
 
-        self.show(bundles.of_output(self._viewer_for(subject)()))
+        if self.can_redraw and not has_ended(subject):
+            self.show_live(subject, stoppable=True)
+        else:
+            self.show(bundles.of_output(dated(self._viewer_for(subject)(), subject)))
 
     def show_live(
         self, subject: Subject, *, stoppable: bool, assigned_to: str | None = None
@@ -123,11 +128,13 @@ class Notebook(ScriptHost):
         self._live[output] = self._source
         return output
 
-    def add_below(self, output: BridgeOutput, original: RunState) -> None:
+    def cell_showing(self, run: RunState) -> str:
+        return self._shown_in.get(run, "")
+
+    def add_below(self, output: BridgeOutput, run: RunState, cell: str) -> None:
         """Keep track of a run that a click has started, and that the original's cell shows."""
-        self.last = output.subject
-        self._live[output] = cell = self._shown_in.get(original, "")
-        self._shown_in.update(dict.fromkeys(output.subject.all_runs, cell))
+        self.last = run
+        self._live[output] = self._shown_in[run] = cell
 
     def close_bridge(self) -> None:
         if self._actions:

@@ -166,6 +166,7 @@ class AgentbookMagics(Magics):
 
         %dag
         %dag base
+        %dag ID            shows a stored session or comparison, by its id in %sessions
         %dag PATH.jsonl    imports a session of Claude Code
         """
         self.runner.dag(line)

@@ -18,7 +18,7 @@ from agentbook.magics import agents, fork, sessions, spawn, tasks
 from agentbook.magics.notebook import Notebook
 from agentbook.magics.parsing import parse_whole
 from agentbook.magics.settings import configure
-from agentbook.magics.subjects import Subject, find_subject, subject_of
+from agentbook.magics.subjects import Subject, find_stored, find_subject, subject_of
 from agentbook.views import bundles
 from agentbook.views.escaping import printable
 from agentbook.views.live import CellOutput, PlainOutput, WidgetOutput
@@ -97,14 +97,14 @@ class Runner:
         subject = self.notebook.last
         if (path := line.strip().strip("\"'")).lower().endswith(".jsonl"):
             subject = state_of(self.book.import_transcript(path))
-        elif names := parse_whole(line, [], 1, "%dag [RUN, SESSION or PATH.jsonl]").words:
-            subject = find_subject(self.book, names[0], self.notebook.variables())
+        elif names := parse_whole(line, [], 1, "%dag [RUN, SESSION, ID or PATH.jsonl]").words:
+            name, variables = names[0], self.notebook.variables()
+            is_named = name in variables or name in self.book.sessions
+            stored = None if is_named else find_stored(self.book, name)
+            subject = stored or find_subject(self.book, name, variables)
         if subject is None:
             raise UsageError("Nothing has run yet. Start with `%spawn AGENT PROMPT`.")
-        if self.notebook.can_redraw and not all(run.ended.is_set() for run in subject.parts):
-            self.notebook.show_live(subject, stoppable=True)
-        else:
-            self.notebook.show_snapshot(subject)
+        self.notebook.show_subject(subject)
 
     async def awaited(self, name: str, line: str, cell: str | None = None) -> object:
         """What a top-level magic that may wait is rewritten to."""

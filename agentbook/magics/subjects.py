@@ -1,19 +1,18 @@
 """The runs, sessions and comparisons that magics start, or are given by name."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from agentbook.api.book import Book
 from agentbook.api.comparison import Comparison
+from agentbook.api.displaying import Subject as Subject
 from agentbook.api.handles import Handle, state_of
 from agentbook.api.session import Run, Session
 from agentbook.core.errors import UsageError, unknown
-from agentbook.engine.comparisons import ComparisonState
-from agentbook.engine.state import RunState, SessionState
-
-Subject = RunState | SessionState | ComparisonState
-"""What an output shows. Each has `all_runs`, `parts` and `output_view()`."""
+from agentbook.engine import archive
+from agentbook.engine.state import RunState
 
 
 @dataclass
@@ -44,6 +43,18 @@ def find_subject(book: Book, name: str, variables: Mapping[str, Any]) -> Subject
     raise UsageError(
         unknown("run or session", name, names, "Open a stored one with `%sessions open NAME`.")
     )
+
+
+def find_stored(book: Book, id: str) -> Subject | None:
+    """The stored comparison or session with that id. It takes no name from the book's sessions."""
+    state = state_of(book)
+    if not re.fullmatch(f"[0-9a-f]{{{archive.SHORT_ID},}}", id):
+        return None
+    for row in state.experiments.rows():
+        if row.id.startswith(id) and row.kind == "comparison":
+            return state.experiments.open(row)
+    session = archive.find(state.sessions, id, restores_agents=True)
+    return runs[0] if len(runs := session.all_runs) == 1 else session
 
 
 def subject_of(handle: Handle[Any]) -> Subject:

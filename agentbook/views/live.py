@@ -4,21 +4,60 @@ import contextvars
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Protocol
+from uuid import uuid4
 
+from IPython.core.getipython import get_ipython
 from IPython.display import DisplayHandle, display
 
 from agentbook.core.gc_tuning import gc_paused
-from agentbook.magics.subjects import Subject
-from agentbook.views import bundles
+from agentbook.views import bundles, unfinished
 from agentbook.views.escaping import printable
 from agentbook.views.output_view import OutputView
 
+if TYPE_CHECKING:
+    from agentbook.views.explorer.restorer import Origin, OutputRestorer
+    from agentbook.views.explorer.widget import LiveExplorer
+
 FRAME_SECONDS = 0.08
+UNFINISHED_SECONDS = 0.5
+"""How often the output that stands in for a live one is brought up to date."""
 
 Viewer = Callable[[], OutputView]
 """It returns how a subject stands now."""
+
+
+class Part(Protocol):
+    """A run, or the scoring of a comparison."""
+
+    @property
+    def ended(self) -> threading.Event: ...
+
+    def stop(self) -> None: ...
+
+
+class Run(Part, Protocol):
+    @property
+    def is_going(self) -> bool: ...
+
+
+class Subject(Protocol):
+    """The run, session or comparison that an output shows."""
+
+    @property
+    def parts(self) -> Sequence[Part]: ...
+
+    @property
+    def all_runs(self) -> Sequence[Run]: ...
+
+    def output_view(self) -> OutputView: ...
+
+
+def can_redraw() -> bool:
+    """False in a terminal, and under `%%capture`."""
+    shell = get_ipython()
+    return hasattr(shell, "kernel") and hasattr(getattr(shell, "display_pub", None), "session")
 
 
 class CellOutput(ABC):
@@ -71,10 +110,16 @@ class LiveOutput(CellOutput):
 
     was_stopped = False
     """Whether the user has clicked Stop."""
+    _unfinished: bundles.Bundle
+    """What is shown and saved in its place where the kernel cannot be reached."""
+    _unfinished_due = 0.0
 
-    @abstractmethod
-    def show_again(self, warning: str) -> None:
-        """Show it in the current cell too, unless its runs have ended or are being stopped."""
+    def _update_unfinished(self, output: OutputView) -> bool:
+        """Bring `_unfinished` up to date if that is due, and return whether it was."""
+        if is_due := time.monotonic() >= self._unfinished_due:
+            self._unfinished = unfinished.bundle(output)
+            self._unfinished_due = time.monotonic() + UNFINISHED_SECONDS
+        return is_due
 
     def _listen(self, message: dict[str, Any]) -> None:
         if message["type"] == "stop":
@@ -83,53 +128,124 @@ class LiveOutput(CellOutput):
                 run.stop()
 
 
-class WidgetOutput(LiveOutput):
+class JupyterOutput(LiveOutput):
+    """A live output that comes back to its cell when the page is reloaded."""
+
+    _widget: "LiveExplorer | None" = None
+    _restorer: "OutputRestorer | None" = None
+
+    def __init__(self, subject: Subject, view: Viewer) -> None:
+        self.subject, self._id = subject, uuid4().hex
+        self._update_unfinished(output := view())
+        self._draw_first(output)
+        super().__init__(subject, view)
+
+    @abstractmethod
+    def show_again(self, warning: str) -> None:
+        """Show it in the current cell too, unless its runs have ended or are being stopped."""
+
+    @abstractmethod
+    def _draw_first(self, output: OutputView) -> None: ...
+
+    @abstractmethod
+    def _replace_with(self, bundle: bundles.Bundle) -> None:
+        """Put the finished output in the live one's place, in the page that asked for it."""
+
+    def _draw(self, output: OutputView) -> None:
+        if self._update_unfinished(output) and self._restorer:
+            self._restorer.update(self._id, self._unfinished)
+        self._show_in_widget(output)
+
+    def _draw_last(self) -> None:
+        # A large run's saved output takes a moment, so the widget shows the end first.
+        output = self._view()
+        if self._widget:
+            self._widget.show(output, None)
+        # No widget stays behind: a reopened notebook would show "model not found" for it.
+        self._replace_with(bundle := bundles.of_output(output))
+        if self._restorer:
+            self._restorer.finish(self._id, bundle)
+        if self._widget:
+            self._widget.close()
+
+    def _show_in_widget(self, output: OutputView) -> None:
+        if self._widget:
+            self._widget.show(output, self._unfinished["text/html"])
+
+    def _widget_view(self) -> Mapping[str, object]:
+        return bundles.of_widget(self._widget.model_id, "") if self._widget else {}
+
+    def _keep_in(self, origin: "Origin") -> None:
+        from agentbook.views.explorer.restorer import OutputRestorer
+
+        self._restorer = self._restorer or OutputRestorer.of_kernel()
+        view = self._widget_view() or None
+        self._restorer.add(self._id, origin, self._unfinished, self._widget_for_new_page, view)
+
+    def _widget_for_new_page(self) -> Mapping[str, object]:
+        from agentbook.views.explorer.widget import LiveExplorer
+
+        with self._lock:
+            if self._finished:
+                return {}
+            if self._widget:
+                # A page misses the frames that are sent while it reads the widgets' state.
+                self._widget.send_all()
+            else:
+                self._widget = LiveExplorer(self._listen)
+                self._show_in_widget(self._view())
+            return self._widget_view()
+
+
+class WidgetOutput(JupyterOutput):
     def __init__(self, subject: Subject, view: Viewer, *, stoppable: bool) -> None:
         from agentbook.views.explorer.widget import LiveExplorer
 
-        self.subject = subject
         self._widget = LiveExplorer(self._listen if stoppable else None)
-        self._widget.show(output := view())
-        self._plain = f"{', '.join(panel.title for panel in output.in_front)}: running…"
         self._handle = DisplayHandle()
-        self._handle.display(bundles.of_widget(self._widget.model_id, self._plain), raw=True)
         super().__init__(subject, view)
 
     def show_again(self, warning: str) -> None:
         with self._lock:
             if not self._finished and any(run.is_going for run in self.subject.all_runs):
                 display(bundles.of_warning(warning), raw=True)
-                bundle = bundles.of_widget(self._widget.model_id, self._plain)
-                self._handle.display(bundle, raw=True)
+                self._display()
 
-    def _draw(self, output: OutputView) -> None:
-        self._widget.show(output)
+    def _draw_first(self, output: OutputView) -> None:
+        self._show_in_widget(output)
+        self._display()
 
-    def _draw_last(self) -> None:
-        # A large run's saved output takes a moment, so the widget shows the end first.
-        self._widget.show(output := self._view())
-        # No widget stays behind: a reopened notebook would show "model not found" for it.
-        self._handle.update(bundles.of_output(output), raw=True)
-        self._widget.close()
+    def _display(self) -> None:
+        from agentbook.views.explorer.restorer import origin_of_request
+
+        bundle = {**self._widget_view(), **self._unfinished}
+        self._handle.display(bundle, raw=True, metadata={"agentbook": {"output": self._id}})
+        # Only a front end with a user sends a cell's id. nbclient does not, and it would save the
+        # restorer in the notebook's metadata.
+        if (origin := origin_of_request()).cell:
+            self._keep_in(origin)
+
+    def _replace_with(self, bundle: bundles.Bundle) -> None:
+        self._handle.update(bundle, raw=True)
 
 
-class BridgeOutput(LiveOutput):
+class BridgeOutput(JupyterOutput):
     """A run that a click started. The explorer that was clicked shows what `reply` sends."""
 
     def __init__(
         self,
         subject: Subject,
         view: Viewer,
+        cell: str,
         reply: Callable[[dict[str, Any]], None],
         first_reply: dict[str, Any],
     ) -> None:
-        """`first_reply` is sent along with the first frame."""
+        """`cell` has the explorer. `first_reply` is sent along with the first frame."""
         from agentbook.views.explorer.widget import Frames
 
-        self.subject, self._reply = subject, reply
+        self._cell, self._reply, self._first_reply = cell, reply, first_reply
         self.frames = Frames(self._listen)
         self._in_cell: WidgetOutput | None = None
-        reply(first_reply | self._frame_of(view()))
         super().__init__(subject, view)
 
     def show_again(self, warning: str) -> None:
@@ -139,14 +255,52 @@ class BridgeOutput(LiveOutput):
             display(bundles.of_warning(warning), raw=True)
             self._in_cell = WidgetOutput(self.subject, self._view, stoppable=True)
 
+    def _draw_first(self, output: OutputView) -> None:
+        from agentbook.views.explorer.restorer import Origin, origin_of_request
+
+        self._reply(self._first_reply | self._frame_of(output))
+        self._keep_in(Origin(self._cell, origin_of_request().page))
+
     def _draw(self, output: OutputView) -> None:
+        super()._draw(output)
         self._reply(self._frame_of(output))
 
-    def _draw_last(self) -> None:
-        self._reply({"html": bundles.of_output(self._view())["text/html"], "isLast": True})
+    def _replace_with(self, bundle: bundles.Bundle) -> None:
+        self._reply({"html": bundle["text/html"], "isLast": True})
 
     def _frame_of(self, output: OutputView) -> dict[str, Any]:
-        return {"changes": self.frames.changes(output), "at": output.panels[0].now}
+        changes = self.frames.changes(output, self._unfinished["text/html"])
+        return {"changes": changes, "at": output.panels[0].now}
+
+
+class MarimoOutput(LiveOutput):
+    """marimo runs no script of an HTML output, so its widget shows the finished output too."""
+
+    def __init__(self, subject: Subject, view: Viewer) -> None:
+        import marimo
+
+        from agentbook.views.explorer.widget import LiveExplorer
+
+        self.subject, self._view = subject, view
+        self.widget = LiveExplorer(self._listen)
+        # This thread is never started. It only learns when its cell is run again or deleted.
+        self._cell = marimo.Thread()
+        if self.has_ended:
+            self._draw_last()
+        else:
+            self._draw(view())
+            super().__init__(subject, view)
+
+    def _draw(self, output: OutputView) -> None:
+        if self._cell.should_exit:
+            self._finished = True
+            return
+        self._update_unfinished(output)
+        self.widget.show(output, self._unfinished["text/html"])
+
+    def _draw_last(self) -> None:
+        if not self._cell.should_exit:
+            self.widget.show_finished(bundles.of_output(self._view())["text/html"])
 
 
 class PlainOutput(CellOutput):

@@ -101,6 +101,15 @@ class TrialGroup:
 
 
 @dataclass(frozen=True)
+class StoreAddress:
+    """The code with which a later kernel finds an output's runs in the store."""
+
+    show: str
+    complete: str | None
+    """It completes them if they were cut short. A plan has none."""
+
+
+@dataclass(frozen=True)
 class OutputView:
     """Everything that one cell shows. Each run in it is a panel."""
 
@@ -120,6 +129,8 @@ class OutputView:
     """By a run's id, the Python that gives it in this notebook."""
     bridge: str | None = None
     """The token of the bridge by which the explorer's actions reach the kernel."""
+    address: StoreAddress | None = None
+    """A live output has one, unless its book stores nothing."""
 
     @property
     def in_front(self) -> list[RunView]:

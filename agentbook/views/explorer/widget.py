@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from itertools import count
 from typing import Any
 
 import anywidget
@@ -30,8 +31,11 @@ class Frames:
         self._entries: Entries = {}
         self._chosen = ""
 
-    def changes(self, output: OutputView) -> Entries:
-        """The entries that differ from the last frame's. One that is gone has the value None."""
+    def changes(self, output: OutputView, unfinished: str | None) -> Entries:
+        """The entries that differ from the last frame's. One that is gone has the value None.
+
+        `unfinished` is the HTML that takes the explorer's place if no further frame arrives.
+        """
         entries = self._state_builder.entries(output, unfolded=self._unfolded)
         entries |= live_answers(entries, len(output.panels), self._chosen)
         for index, view in enumerate(output.panels):
@@ -39,6 +43,7 @@ class Frames:
             entries[f"scene/slot/foot{index}"] = blocks.frame(html.notes(view))
         if output.board:
             entries["scene/slot/scoreboard"] = blocks.frame(html.scoreboard(output.board))
+        entries["scene/unfinished/"] = unfinished
         entries["scene/kernel/"] = self._listen and {"isStopping": self._is_stopping}
         changed = dict.fromkeys(self._entries.keys() - entries.keys())
         changed |= {
@@ -74,19 +79,19 @@ class LiveExplorer(anywidget.AnyWidget):
         self._frames = frames = Frames(listen)
         self._parts: dict[str, str] = {}
         self._numbers: dict[str, int] = {}
+        self._serials = count()
         super().__init__()
         self.on_msg(lambda _, message, __: frames.receive(message))
 
-    def show(self, output: OutputView) -> None:
-        changed = self._frames.changes(output)
-        numbers = [self._numbers.setdefault(name, len(self._numbers)) for name in changed]
-        # Send each entry as a JSON string. Otherwise ipywidgets would walk through every nested
-        # value, both here and in the browser.
-        texts = map(json.dumps, changed.items())
-        parts = {f"part{number}": text for number, text in zip(numbers, texts, strict=True)}
-        self._parts = self._parts | parts
-        self.send_state(list(parts))
-        self.frame = {"at": output.panels[0].now, "count": len(self._numbers), "changed": numbers}
+    def show(self, output: OutputView, unfinished: str | None) -> None:
+        self._send_changes(self._frames.changes(output, unfinished), output.panels[0].now)
+
+    def show_finished(self, html: str) -> None:
+        """Put a finished output in the explorer's place."""
+        self._send_changes({"scene/finished/": html}, None)
+
+    def send_all(self) -> None:
+        self._send_frame(list(self._numbers.values()), self.frame["at"])
 
     def get_state(self, key: Any = None, drop_defaults: bool = False) -> dict[str, Any]:
         """Add the entries, which are not traits, to the state that ipywidgets sends."""
@@ -98,3 +103,18 @@ class LiveExplorer(anywidget.AnyWidget):
     def close(self) -> None:
         self.layout.close()
         super().close()
+
+    def _send_changes(self, changed: Entries, at: float | None) -> None:
+        numbers = [self._numbers.setdefault(name, len(self._numbers)) for name in changed]
+        # Send each entry as a JSON string. Otherwise ipywidgets would walk through every nested
+        # value, both here and in the browser.
+        texts = map(json.dumps, changed.items())
+        parts = {f"part{number}": text for number, text in zip(numbers, texts, strict=True)}
+        self._parts = self._parts | parts
+        self._send_frame(numbers, at)
+
+    def _send_frame(self, numbers: list[int], at: float | None) -> None:
+        self.send_state([f"part{number}" for number in numbers])
+        # Without the serial, a frame that equals the last one would not be sent.
+        serial = next(self._serials)
+        self.frame = {"serial": serial, "at": at, "count": len(self._numbers), "changed": numbers}
