@@ -394,6 +394,11 @@ def test_a_book_with_no_store_offers_no_line(kernel):
     assert (advice(started), "stores nothing" in started.text) == ([], True)
 
 
+def test_the_list_of_background_runs_gives_its_time_while_one_is_going(kernel):
+    assert "As it stood on" in kernel.run("%spawn lead --background SLEEP 60\n%tasks").text
+    assert "As it stood on" not in kernel.run("%tasks cancel").text
+
+
 def test_an_output_that_cannot_be_redrawn_says_when_it_was_made(book):
     run = book.spawn("lead", "SLEEP 60", background=True)
     for value in (run, run.session):

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from agentbook.api.book import Book
+from agentbook.api.displaying import date_note
 from agentbook.api.handles import state_of
 from agentbook.api.session import run_handle
 from agentbook.core.errors import UsageError, shorten, unknown
@@ -51,7 +52,8 @@ def show_listing(book: Book, notebook: Notebook) -> None:
     if runs or not worktrees:
         nothing = "No background runs. Start one with `%spawn AGENT --background …`."
         header = ["run", "agent", "session", "status", "tasks", "used", "prompt"]
-        notebook.show(bundles.of_table(header, runs, "" if runs else nothing))
+        caption = date_note(state_of(book).sessions.background) if runs else nothing
+        notebook.show(bundles.of_table(header, runs, caption))
     if worktrees:
         caption = "Worktrees that are left, for `%tasks diff|apply|discard WORKTREE`"
         header = ["worktree", "from", "agent", "task", "files"]
