@@ -1,5 +1,7 @@
 """Resume, fork and compare."""
 
+from html import unescape
+
 import pytest
 from harness import agent, blocks, says, texts, until
 
@@ -122,4 +124,4 @@ def test_a_failed_branch_is_a_column_and_branches_share_the_budget(new_book, ser
     result = book.compare({"a": "x", "b": "y", "c": "z"}, base="base")
     assert [runs[0].status for runs in result.runs.values()] == ["failed", "done", "limited"]
     shown = result._repr_mimebundle_()
-    assert all("No good" in shown[kind] and "$1.20" in shown[kind] for kind in shown)
+    assert all("No good" in text and "$1.20" in unescape(text) for text in shown.values())

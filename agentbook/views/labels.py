@@ -240,7 +240,7 @@ def changes(name: str, files: Sequence[str], left_out: Sequence[str], fate: Fate
     if fate == "gone":
         return f"Changed {listed or others or 'nothing'} in a worktree, since applied or discarded."
     if not files:
-        holds = f"holds {others}, but nothing to apply" if others else "has no changes"
+        holds = f"has nothing to apply, but holds {others}" if others else "has no changes"
         return f"A worktree {holds}. {discard} removes it."
     if fate == "applied":
         kept = f" It is kept for {others}." if others else ""

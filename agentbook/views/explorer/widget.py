@@ -31,7 +31,7 @@ class Frames:
         self._entries: Entries = {}
         self._chosen = ""
 
-    def changes(self, output: OutputView, unfinished: str | None) -> Entries:
+    def changes(self, output: OutputView, unfinished: str | None = None) -> Entries:
         """The entries that differ from the last frame's. One that is gone has the value None.
 
         `unfinished` is the HTML that takes the explorer's place if no further frame arrives.
