@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from agentbook.api.changes import Changes
-from agentbook.api.comparison import Comparison, Runs, comparison_handle, handle_of
 from agentbook.api.handles import Handle
 from agentbook.api.session import Run, Session, run_handle, session_handle
 from agentbook.core.actions import Task
@@ -18,27 +17,36 @@ from agentbook.core.limits import Limits
 from agentbook.core.paths import STORE_NAME, path_from
 from agentbook.engine import archive, exporting, waiting
 from agentbook.engine.changes import pending_changes
-from agentbook.engine.design import Branch, Design
 from agentbook.engine.engine import Engine
-from agentbook.engine.experiments import Experiments
 from agentbook.engine.options import Options
 from agentbook.engine.run_spec import PlanSpec, RunSpec
 from agentbook.engine.sessions import Sessions
 from agentbook.formats.agent_export import from_sdk, is_from_sdk
 from agentbook.models.choice import DEFAULT_CONTEXT, DEFAULT_PACE, ModelOptions
 from agentbook.models.local.server import template_in
-from agentbook.runtime.turns import TOP
+from agentbook.runtime.context import TOP
 from agentbook.store import recordings
 from agentbook.store.encoding import Encoder
 from agentbook.tools.mcp_settings import read_servers
 from agentbook.views import bundles
+
+# Comparisons are a tenth of the time that the package takes to import, so they wait until needed.
+if TYPE_CHECKING:
+    from agentbook.api.comparison import Comparison, Runs
+    from agentbook.engine.design import Branch
+    from agentbook.engine.experiments import Experiments
 
 
 @dataclass(frozen=True)
 class BookState:
     engine: Engine
     sessions: Sessions
-    experiments: Experiments
+
+    @cached_property
+    def experiments(self) -> "Experiments":
+        from agentbook.engine.experiments import Experiments
+
+        return Experiments(self.sessions, partial(run_handle, self.sessions))
 
 
 class _SessionsByName(Mapping[str, Session]):
@@ -144,8 +152,7 @@ class Book(Handle[BookState]):
         )
         self._engine = Engine(options)
         self._sessions = Sessions(self._engine)
-        self._experiments = Experiments(self._sessions, partial(run_handle, self._sessions))
-        super().__init__(BookState(self._engine, self._sessions, self._experiments))
+        super().__init__(BookState(self._engine, self._sessions))
 
     @property
     def model(self) -> str:
@@ -173,10 +180,12 @@ class Book(Handle[BookState]):
         return _SessionsByName(self._sessions)
 
     @property
-    def comparisons(self) -> list[Comparison]:
+    def comparisons(self) -> list["Comparison"]:
         """Those that this book has started or opened, oldest first, interrupted ones included."""
-        states = (one for one in self._experiments.by_id.values() if one.design.kind != "map")
-        return [comparison_handle(self._experiments, state) for state in states]
+        from agentbook.api.comparison import comparison_handle
+
+        states = (one for one in self._state.experiments.by_id.values() if one.design.kind != "map")
+        return [comparison_handle(self._state.experiments, state) for state in states]
 
     @property
     def changes(self) -> list[Changes]:
@@ -296,7 +305,7 @@ class Book(Handle[BookState]):
 
     def compare(
         self,
-        branches: Mapping[str, str | Branch],
+        branches: Mapping[str, "str | Branch"],
         *,
         base: str | None = None,
         at: int | None = None,
@@ -307,7 +316,7 @@ class Book(Handle[BookState]):
         stop_early: bool = False,
         cluster: Any = None,
         background: bool = False,
-    ) -> Comparison:
+    ) -> "Comparison":
         """Run several strategies from one starting point, under one `usd` limit, and score them.
 
         Args:
@@ -335,6 +344,9 @@ class Book(Handle[BookState]):
             >>> len(result.runs["short"])
             2
         """
+        from agentbook.api.comparison import comparison_handle
+        from agentbook.engine.design import Design
+
         design = Design.of_comparison(
             branches,
             base=None if base is None else self._sessions.by_name[base],
@@ -345,8 +357,8 @@ class Book(Handle[BookState]):
             variables=None,
             inserter=self._engine.new_inserter(),
         )
-        started = self._experiments.start(design, score, name, cluster)
-        comparison = comparison_handle(self._experiments, started)
+        started = self._state.experiments.start(design, score, name, cluster)
+        comparison = comparison_handle(self._state.experiments, started)
         return comparison if background else comparison.wait()
 
     def map(
@@ -357,7 +369,7 @@ class Book(Handle[BookState]):
         *,
         name: str | None = None,
         cluster: Any = None,
-    ) -> Runs:
+    ) -> "Runs":
         """Run an agent on each objective, in a session of its own and under one `usd` limit.
 
         A run that fails is returned too. With an output schema, `to_pandas()` has a column for each
@@ -379,13 +391,16 @@ class Book(Handle[BookState]):
             >>> [run.status for run in runs]
             ['done', 'done']
         """
+        from agentbook.api.comparison import Runs
+        from agentbook.engine.design import Design
+
         design = Design.of_map(
             self.agents[agent].name, objectives, template, self._engine.new_inserter()
         )
-        started = self._experiments.start(design, None, name, cluster)
+        started = self._state.experiments.start(design, None, name, cluster)
         waiting.block(started.parts)
         started.give_new_warnings()
-        return Runs(self._experiments, started)
+        return Runs(self._state.experiments, started)
 
     def open_comparison(self, name: str, *, version: int | None = None) -> Any:
         """Bring back a stored `Comparison`, or the runs of a map, with no request.
@@ -401,7 +416,9 @@ class Book(Handle[BookState]):
             >>> Book(model="offline").open_comparison("survey").runs["general-purpose"]
             [<Run of general-purpose: done, 0 tasks>]
         """
-        experiments = self._experiments
+        from agentbook.api.comparison import handle_of
+
+        experiments = self._state.experiments
         return handle_of(experiments, experiments.open(experiments.find(name, version)))
 
     def open(self, name: str) -> Session:

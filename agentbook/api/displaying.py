@@ -4,19 +4,21 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, Union
 
 from agentbook.api.handles import Handle
 from agentbook.engine.archive import SHORT_ID
-from agentbook.engine.comparisons import ComparisonState
 from agentbook.engine.state import RunState, SessionState
 from agentbook.engine.waiting import Cancellable
 from agentbook.views import bundles
 from agentbook.views.output_view import OutputView, StoreAddress
 
-Subject = RunState | SessionState | ComparisonState
+if TYPE_CHECKING:
+    from agentbook.engine.comparisons import ComparisonState
+
+Subject = Union[RunState, SessionState, "ComparisonState"]
 """What an output shows. Each has `all_runs`, `parts` and `output_view()`."""
-State = TypeVar("State", RunState, ComparisonState)
+State = TypeVar("State", RunState, "ComparisonState")
 
 
 class Explorable(Handle[State]):
@@ -62,7 +64,7 @@ def date_note(parts: Sequence[Cancellable]) -> str:
 
 def store_address(subject: Subject, *, magics: bool) -> StoreAddress | None:
     """The code that finds the subject in a later kernel, with the magics or with a `book`."""
-    if isinstance(subject, ComparisonState):
+    if not isinstance(subject, RunState | SessionState):
         store, id, can_complete = subject.store, subject.id[:SHORT_ID], True
         show = f'book.open_comparison("{id}")'
         complete = f"{show}.resume()"

@@ -14,7 +14,6 @@ from agentbook.analysis.timing import unqueued_seconds
 from agentbook.api.changes import Changes
 from agentbook.api.displaying import Explorable, date_note, dated
 from agentbook.api.handles import Handle, state_of
-from agentbook.api.reports import Blame, RunDiff
 from agentbook.core import templates
 from agentbook.core.errors import RunError, UsageError
 from agentbook.core.events import Decided, Status
@@ -24,16 +23,16 @@ from agentbook.core.protocols import Usage
 from agentbook.core.records import RunRecord, TaskRecord
 from agentbook.core.schemas import to_json
 from agentbook.engine import reruns, steering, waiting
-from agentbook.engine.blame import BlameExperiment
 from agentbook.engine.changes import changes_of
 from agentbook.engine.run_spec import RunSpec
 from agentbook.engine.sessions import Sessions
 from agentbook.engine.state import RunState, SessionState
 from agentbook.views import bundles, exports, labels
-from agentbook.views.run_diff import RunDiffView
 
 if TYPE_CHECKING:
     from networkx import DiGraph
+
+    from agentbook.api.reports import Blame, RunDiff
 
 _making_handles = threading.Lock()
 
@@ -257,7 +256,7 @@ class Run(Explorable[RunState]):
         run = run_handle(self._sessions, started)
         return run if background else run.wait()
 
-    def diff(self, other: "Run") -> RunDiff:
+    def diff(self, other: "Run") -> "RunDiff":
         """Line up two runs task by task, and show where they first part.
 
         Args:
@@ -273,9 +272,12 @@ class Run(Explorable[RunState]):
         """
         if not isinstance(other, Run):
             raise UsageError(f"diff() got a {type(other).__name__}. Pass another Run.")
+        from agentbook.api.reports import RunDiff
+        from agentbook.views.run_diff import RunDiffView
+
         return RunDiff(RunDiffView(self._state.record, state_of(other).record))
 
-    def blame(self, score: Any, *, repeats: int = 4, model: str | None = None) -> Blame:
+    def blame(self, score: Any, *, repeats: int = 4, model: str | None = None) -> "Blame":
         """Find the task that made the run go wrong, by rerunning tasks until the score is repaired.
 
         All reruns share one `usd` limit. This run stays as it is.
@@ -297,6 +299,9 @@ class Run(Explorable[RunState]):
             >>> run.blame(lambda run: "12 euros" in run.text).task.description
             'cost'
         """
+        from agentbook.api.reports import Blame
+        from agentbook.engine.blame import BlameExperiment
+
         as_handle = partial(run_handle, self._sessions)
         experiment = BlameExperiment(self._sessions, self._state, score, repeats, model, as_handle)
         view, best = experiment.find_culprit(), experiment.best_rerun()

@@ -29,9 +29,9 @@ from agentbook.runtime.budget import Reservation
 from agentbook.runtime.context import RunContext
 from agentbook.runtime.jobs import Halt
 from agentbook.runtime.recovery import moved
-from agentbook.runtime.task_spec import AgentState
+from agentbook.runtime.task_spec import AgentState, Checkpoint
 from agentbook.runtime.threads import in_thread
-from agentbook.runtime.turns import Checkpoint, Turn
+from agentbook.runtime.turns import Turn
 from agentbook.workspaces.worktree import Worktree
 
 POLL_SECONDS = 0.1

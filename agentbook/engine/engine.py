@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from agentbook.core import phrases
 from agentbook.core.actions import Task
@@ -32,21 +33,30 @@ from agentbook.models.choice import ModelChoice
 from agentbook.models.connection import Connections
 from agentbook.runtime import recovery, threads
 from agentbook.runtime.budget import Budget
-from agentbook.runtime.context import Guards, ReplaySettings, RunContext
+from agentbook.runtime.context import TOP, Guards, ReplaySettings, RunContext
 from agentbook.runtime.idle_interpreters import IdleInterpreters
-from agentbook.runtime.plan import Plan
 from agentbook.runtime.rate_limiter import RateLimiter
 from agentbook.runtime.replay_cache import ReplayCache
 from agentbook.runtime.restore import had_policy
-from agentbook.runtime.task_spec import TaskSpec, checked_params, model_name_for, paragraphs
+from agentbook.runtime.task_spec import (
+    Checkpoint,
+    TaskSpec,
+    checked_params,
+    model_name_for,
+    paragraphs,
+)
 from agentbook.runtime.toolsets import Toolsets, has_bare_task
-from agentbook.runtime.turns import TOP, Checkpoint, Turn
 from agentbook.runtime.user_code import UserCode
 from agentbook.store.folder import StoreFolder
 from agentbook.store.store import Store
 from agentbook.tools.inserting import Inserter
 from agentbook.tools.processes import working_bubblewrap
 from agentbook.tools.workspace import Workspace
+
+# The agent loop is imported by the first run, since defining agents does not need it.
+if TYPE_CHECKING:
+    from agentbook.runtime.plan import Plan
+    from agentbook.runtime.turns import Turn
 
 
 class Engine:
@@ -156,12 +166,14 @@ class Engine:
 
     def prepare(
         self, spec: RunSpec, previous: Checkpoint | None, session_id: str, batch: Batch
-    ) -> Turn | Plan:
+    ) -> "Turn | Plan":
         """A run that is ready to start.
 
         Its agents are those of the last `registry.refresh()`, which a caller makes once for all
         of its runs.
         """
+        from agentbook.runtime.turns import Turn
+
         if spec.plan:
             return self._plan(spec, spec.plan, session_id, batch)
         assert spec.agent
@@ -201,7 +213,9 @@ class Engine:
         # In the release that made recordings of format 1, a prompt got only a file's name.
         return Inserter(self.host.warn, sends_files=1 not in self.replay_cache.recording_versions)
 
-    def _plan(self, spec: RunSpec, plan: PlanSpec, owner: str, batch: Batch) -> Plan:
+    def _plan(self, spec: RunSpec, plan: PlanSpec, owner: str, batch: Batch) -> "Plan":
+        from agentbook.runtime.plan import Plan
+
         tasks = (task for task in plan.tasks.values() if isinstance(task, Task))
         starters = [
             (task.agent, task.model) for task in tasks if task.agent in self.registry.agents

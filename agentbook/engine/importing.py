@@ -20,7 +20,7 @@ from agentbook.formats.transcripts.clock import without_pauses
 from agentbook.formats.transcripts.converter import Subagents, TranscriptConverter
 from agentbook.formats.transcripts.threads import Billed, Tally, Thread, Threads, lines_of, turns_of
 from agentbook.models import catalog
-from agentbook.runtime.turns import TOP
+from agentbook.runtime.context import TOP
 from agentbook.tools.documents import sendable_image
 from agentbook.views.labels import count
 

@@ -4,7 +4,7 @@ import asyncio
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from agentbook.core.actions import Task
 from agentbook.core.definitions import AgentDefinition
@@ -16,7 +16,9 @@ from agentbook.core.stored_names import RUN_SPEC, BookSettings, FollowUp
 from agentbook.runtime.budget import Budget
 from agentbook.runtime.context import Grant, RunContext
 from agentbook.runtime.original import Original
-from agentbook.runtime.turns import RunRemotely
+
+if TYPE_CHECKING:
+    from agentbook.runtime.turns import RunRemotely
 
 
 @dataclass(frozen=True)
@@ -95,7 +97,7 @@ class Batch:
     book_settings: BookSettings
     admission: asyncio.Semaphore | None = None
     """It lets in a few runs at a time, so that the `usd` limit leaves whole runs and not halves."""
-    run_remotely: RunRemotely | None = None
+    run_remotely: "RunRemotely | None" = None
     grant: Grant | None = None
     cache_warm_ups: dict[object, asyncio.Event] = field(default_factory=dict)
     contexts: dict[object, RunContext] = field(default_factory=dict)

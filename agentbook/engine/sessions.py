@@ -20,9 +20,8 @@ from agentbook.engine.engine import Engine
 from agentbook.engine.run_spec import Batch, EarlierTry, PlanSpec, RunSpec
 from agentbook.engine.state import RunState, SessionState
 from agentbook.runtime import threads
-from agentbook.runtime.context import now
+from agentbook.runtime.context import TOP, now
 from agentbook.runtime.recovery import NO_STEPS
-from agentbook.runtime.turns import TOP
 from agentbook.store import writing
 
 MAX_LISTED_PROMPT = 200

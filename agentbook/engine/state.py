@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import count
+from typing import TYPE_CHECKING
 from uuid import uuid4
 
 from agentbook.core.errors import UsageError
@@ -18,23 +19,27 @@ from agentbook.engine.run_spec import RunSpec
 from agentbook.runtime import recovery, restore, threads
 from agentbook.runtime.context import RunContext, now
 from agentbook.runtime.jobs import Job
-from agentbook.runtime.plan import Plan
-from agentbook.runtime.task_spec import AgentState
-from agentbook.runtime.turns import Checkpoint, Turn
+from agentbook.runtime.task_spec import AgentState, Checkpoint
 from agentbook.views import labels
 from agentbook.views.output_view import OutputView, SessionLine
 from agentbook.views.run_view import RunAddress, RunView
+
+if TYPE_CHECKING:
+    from agentbook.runtime.plan import Plan
+    from agentbook.runtime.turns import Turn
 
 
 class RunState:
     def __init__(
         self,
         engine: Engine,
-        source: Turn | Plan | RunLog,
+        source: "Turn | Plan | RunLog",
         session: "SessionState | None",
         previous: "RunState | None",
     ) -> None:
         """`source` is work that is yet to start, or the log of a run that will do no more."""
+        from agentbook.runtime.turns import Turn
+
         # The engine closes its connections when it is collected, so a run keeps it alive.
         self._engine = engine
         self.store = engine.store
@@ -86,6 +91,8 @@ class RunState:
 
     @property
     def is_remote(self) -> bool:
+        from agentbook.runtime.turns import Turn
+
         return isinstance(self._work, Turn) and self._work.is_remote
 
     @property

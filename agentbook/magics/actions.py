@@ -17,8 +17,7 @@ from agentbook.api.displaying import store_address
 from agentbook.api.handles import state_of
 from agentbook.api.session import Run, run_handle
 from agentbook.core.errors import AgentbookError, UsageError
-from agentbook.engine.comparisons import ComparisonState
-from agentbook.engine.state import RunState
+from agentbook.engine.state import RunState, SessionState
 from agentbook.magics.expressions import book_of, expression_for
 from agentbook.magics.subjects import Subject
 from agentbook.views.explorer.embedding import packed_runs
@@ -27,6 +26,7 @@ from agentbook.views.live import BridgeOutput, Viewer
 from agentbook.views.output_view import OutputView
 
 if TYPE_CHECKING:
+    from agentbook.engine.comparisons import ComparisonState
     from agentbook.views.explorer.bridge import Bridge, Reply
     from agentbook.views.explorer.widget import Message
 
@@ -74,7 +74,7 @@ class Actions:
         `assigned_to` is the variable that the running cell gives the run to, if it succeeds.
         """
         self._runs.update({run.log.id: run for run in subject.all_runs})
-        if isinstance(subject, ComparisonState):
+        if not isinstance(subject, RunState | SessionState):
             self._comparisons[subject.id] = subject
         # The magics reach only their own book. Another book's runs are found through that book.
         book = self._notebook.book

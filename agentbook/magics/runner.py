@@ -9,26 +9,19 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from agentbook.api.book import Book
-from agentbook.api.comparison import Comparison
+from agentbook.api.displaying import Explorable
 from agentbook.api.handles import state_of
 from agentbook.api.session import Run, raise_if_failed
 from agentbook.core.errors import AgentbookError, UnknownNameError, UsageError, shorten
 from agentbook.engine import waiting
-from agentbook.magics import agents, fork, sessions, spawn, tasks
+from agentbook.magics import agents
 from agentbook.magics.notebook import Notebook
 from agentbook.magics.parsing import parse_whole
 from agentbook.magics.settings import configure
-from agentbook.magics.subjects import Subject, find_stored, find_subject, subject_of
+from agentbook.magics.subjects import Launch, Subject, find_stored, find_subject, subject_of
 from agentbook.views import bundles
 from agentbook.views.escaping import printable
 from agentbook.views.live import CellOutput, PlainOutput, WidgetOutput
-
-_STARTERS = {
-    "spawn": spawn.spawn,
-    "fork": fork.fork,
-    "tasks": tasks.tasks,
-    "sessions": sessions.sessions,
-}
 
 
 @contextmanager
@@ -136,23 +129,26 @@ class Runner:
         """Start a magic's work, and yield its result and the runs that the caller must wait for."""
         with _errors_on_one_line(), ExitStack() as starting:
             if self.notebook.can_redraw:
-                # These are imported first, so that the run's first second is shown at full speed.
-                for module in ("networkx", "agentbook.views.explorer.widget"):
-                    importlib.import_module(module)
+                # This is imported first, so that the run's first second is shown at full speed.
+                importlib.import_module("agentbook.views.explorer.widget")
+            # Each of these magics is a function in a module of the same name.
+            start = getattr(importlib.import_module(f"agentbook.magics.{name}"), name)
             variables = ChainMap(dict(local or {}), self.notebook.shell.user_ns)
             # An interrupt is held back until the first frame. Otherwise runs would go on unseen.
             book, book_sessions = self.book, state_of(self.book).sessions
             starts = book_sessions.starts
             held = starting.enter_context(_caught_interrupts(lambda: book_sessions.starts > starts))
-            launch = _STARTERS[name](book, self.notebook, line, cell, variables)
+            launch: Launch = start(book, self.notebook, line, cell, variables)
             result = launch.result
             if launch.bind:
                 self.notebook.shell.user_ns[launch.bind] = result
-            if name == "tasks" or not isinstance(result, Run | Comparison):
+            if name == "tasks" or not isinstance(result, Explorable):
                 starting.close()
                 yield result, launch.awaited
                 if launch.awaited and result is None:
-                    tasks.show_listing(book, self.notebook)
+                    from agentbook.magics.tasks import show_listing
+
+                    show_listing(book, self.notebook)
                 return
             subject = self.notebook.last = subject_of(result)
             self.notebook.shown.append(result)

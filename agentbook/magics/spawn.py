@@ -16,7 +16,6 @@ from agentbook.engine import archive
 from agentbook.engine.run_spec import PlanSpec, RunSpec
 from agentbook.engine.state import RunState
 from agentbook.magics import flags
-from agentbook.magics.cells import cells_for_prompt
 from agentbook.magics.executed import MAX_CELLS
 from agentbook.magics.notebook import Notebook
 from agentbook.magics.parsing import ENTRY_FORM, Parsed, parse, parse_entries, value_of
@@ -98,6 +97,8 @@ def _last_cells(book: Book, notebook: Notebook, count: int, inserter: Inserter) 
     if not (cells := notebook.executed.last(count)):
         raise UsageError("--cells has nothing to send, since no other cell has run. Leave it out.")
     keys = state_of(book).engine.options.secrets()
+    from agentbook.magics.cells import cells_for_prompt
+
     return cells_for_prompt(cells, inserter, keys, notebook.variables())
 
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from agentbook.api.book import Book
-from agentbook.api.comparison import Comparison
+from agentbook.api.displaying import Explorable
 from agentbook.api.displaying import Subject as Subject
 from agentbook.api.handles import Handle, state_of
-from agentbook.api.session import Run, Session
+from agentbook.api.session import Session
 from agentbook.core.errors import UsageError, unknown
 from agentbook.engine import archive
 from agentbook.engine.state import RunState
@@ -31,9 +31,7 @@ class Launch:
 def find_subject(book: Book, name: str, variables: Mapping[str, Any]) -> Subject:
     """What the variable of that name holds, or else the session of that name."""
     handles = {
-        key: value
-        for key, value in variables.items()
-        if isinstance(value, Run | Session | Comparison)
+        key: value for key, value in variables.items() if isinstance(value, Explorable | Session)
     }
     if name in handles:
         return subject_of(handles[name])

@@ -38,6 +38,10 @@ def agent_id(parent: str, *position: object) -> str:
     return "agent-" + hashlib.sha256(repr((parent, *position)).encode()).hexdigest()[:12]
 
 
+TOP = agent_id("session")
+"""The key of the top agent's task, in every turn."""
+
+
 @dataclass(frozen=True)
 class Guards:
     """What stands between a tool call and the user's machine."""

@@ -1,5 +1,6 @@
 """The values that describe a task: what it is asked, what it remembers and what it sends."""
 
+import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -170,3 +171,33 @@ def checked_params(definition: AgentDefinition, params: Any) -> Any:
 
 def paragraphs(*texts: str) -> str:
     return "\n\n".join(filter(None, texts))
+
+
+class Checkpoint:
+    """What a session remembers after a turn. The next turn can wait for it."""
+
+    def __init__(self, previous: "Checkpoint | None") -> None:
+        self.previous = previous
+        self.is_saved = asyncio.Event()
+        self.own_state: AgentState | None = None
+
+    def save(self, state: AgentState | None) -> None:
+        """Pass None if the turn got no response. Otherwise the next would send its prompt again."""
+        self.own_state = state
+        self.is_saved.set()
+
+    @property
+    def state(self) -> AgentState:
+        """The state after the newest turn, up to this one, that has ended with a response."""
+        checkpoint: Checkpoint | None = self
+        while checkpoint and not checkpoint.own_state:
+            checkpoint = checkpoint.previous
+        return (checkpoint and checkpoint.own_state) or AgentState()
+
+    async def final_state(self) -> AgentState:
+        """The state, once this turn and those before it have ended."""
+        checkpoint: Checkpoint | None = self
+        while checkpoint:
+            await checkpoint.is_saved.wait()
+            checkpoint = None if checkpoint.own_state else checkpoint.previous
+        return self.state

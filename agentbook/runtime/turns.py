@@ -9,44 +9,11 @@ from agentbook.core.events import Outcome
 from agentbook.core.records import record_of
 from agentbook.runtime import restore
 from agentbook.runtime.agent import Agent
-from agentbook.runtime.context import RunContext, agent_id
-from agentbook.runtime.task_spec import AgentState, TaskSpec
-
-TOP = agent_id("session")
-"""The key of the top agent's task, in every turn."""
+from agentbook.runtime.context import RunContext
+from agentbook.runtime.task_spec import Checkpoint, TaskSpec
 
 RunRemotely = Callable[["Turn"], Awaitable[list[events.Event]]]
 """Does a turn's work on another machine, and gives its events."""
-
-
-class Checkpoint:
-    """What a session remembers after a turn. The next turn can wait for it."""
-
-    def __init__(self, previous: "Checkpoint | None") -> None:
-        self.previous = previous
-        self.is_saved = asyncio.Event()
-        self.own_state: AgentState | None = None
-
-    def save(self, state: AgentState | None) -> None:
-        """Pass None if the turn got no response. Otherwise the next would send its prompt again."""
-        self.own_state = state
-        self.is_saved.set()
-
-    @property
-    def state(self) -> AgentState:
-        """The state after the newest turn, up to this one, that has ended with a response."""
-        checkpoint: Checkpoint | None = self
-        while checkpoint and not checkpoint.own_state:
-            checkpoint = checkpoint.previous
-        return (checkpoint and checkpoint.own_state) or AgentState()
-
-    async def final_state(self) -> AgentState:
-        """The state, once this turn and those before it have ended."""
-        checkpoint: Checkpoint | None = self
-        while checkpoint:
-            await checkpoint.is_saved.wait()
-            checkpoint = None if checkpoint.own_state else checkpoint.previous
-        return self.state
 
 
 class Turn(Agent):

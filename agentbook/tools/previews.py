@@ -5,13 +5,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from itertools import groupby
+from typing import TYPE_CHECKING
 
 from agentbook.core.messages import Json
 from agentbook.core.protocols import ToolError
 from agentbook.core.schemas import parse_input
-from agentbook.tools.files import EditInput, WriteInput, edited, path_to_write
 from agentbook.tools.text import TextFile
 from agentbook.tools.workspace import Workspace
+
+# Every book imports this module, and the file tools are slow to import.
+if TYPE_CHECKING:
+    from agentbook.tools.files import EditInput, WriteInput
 
 PREVIEWED_TOOLS = ("Write", "Edit")
 CONTEXT_LINES = 3
@@ -41,6 +45,8 @@ class Preview:
 
 def preview_of(workspace: Workspace, tool: str, input: Json) -> Preview:
     """Nothing is written, and only a file that the tool itself may use is read."""
+    from agentbook.tools.files import EditInput, WriteInput
+
     try:
         if tool == "Write":
             return _of_write(workspace, parse_input(WriteInput, input))
@@ -49,7 +55,9 @@ def preview_of(workspace: Workspace, tool: str, input: Json) -> Preview:
         return Preview(f"As things stand, it will fail: {error}")
 
 
-def _of_write(workspace: Workspace, given: WriteInput) -> Preview:
+def _of_write(workspace: Workspace, given: "WriteInput") -> Preview:
+    from agentbook.tools.files import path_to_write
+
     path, new = path_to_write(workspace, given), given.content
     name = workspace.name_of(path)
     where = _located(workspace, name)
@@ -70,7 +78,9 @@ def _of_write(workspace: Workspace, given: WriteInput) -> Preview:
     return _compared(f"Replaces {where}", old, new, remarks, is_new_input=True)
 
 
-def _of_edit(workspace: Workspace, given: EditInput) -> Preview:
+def _of_edit(workspace: Workspace, given: "EditInput") -> Preview:
+    from agentbook.tools.files import edited
+
     path, data, _ = edited(workspace, given)
     name = workspace.name_of(path)
     old, new = TextFile(name, workspace.read(path)).text, TextFile(name, data).text

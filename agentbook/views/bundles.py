@@ -10,9 +10,8 @@ from agentbook.analysis.diagnosis.facts import Diagnosis
 from agentbook.core.errors import shorten
 from agentbook.core.records import RunRecord
 from agentbook.models.catalog import OFFLINE
-from agentbook.views import blocks, html, labels, text
+from agentbook.views import blocks, labels, text
 from agentbook.views.escaping import Markup, joined, printable
-from agentbook.views.explorer.embedding import embedded
 from agentbook.views.labels import truncate
 from agentbook.views.output_view import (
     MAX_BYTES,
@@ -59,6 +58,8 @@ def _size(bundle: Bundle) -> int:
 
 
 def _render(output: OutputView, budget: SizeBudget) -> Bundle:
+    from agentbook.views.explorer.embedding import embedded
+
     if output.board:
         title = output.rounds[0].title if output.rounds else ""
         plain = text.comparison(output.board, output.grid, output.in_front, output.caption, title)
@@ -113,6 +114,8 @@ class ShownList(list[Item]):
 
 
 def of_difference(first: RunView, second: RunView) -> Shown:
+    from agentbook.views import html
+
     shown = Shown(text.difference(first, second))
     shown.bundle = of_markup(html.difference(first, second, MAX_DIFF_CHARS), shown)
     return shown
@@ -143,6 +146,8 @@ def of_runs(records: Sequence[RunRecord]) -> Bundle:
 
 
 def of_diagnoses(found: list[Diagnosis]) -> Bundle:
+    from agentbook.views import html
+
     if not found:
         return of_remark("No rule found a problem.")
     return of_markup(html.diagnoses(found), "\n\n".join(map(str, found)))

@@ -12,7 +12,6 @@ from agentbook.core.errors import UsageError, shorten
 from agentbook.core.paths import path_from, writing_to
 from agentbook.views import blocks, labels
 from agentbook.views.escaping import printable
-from agentbook.views.explorer.embedding import embedded, scripts
 from agentbook.views.output_view import FILE_BUDGET, OutputView
 from agentbook.views.run_view import RunView
 
@@ -75,6 +74,8 @@ def task_rows(view: RunView) -> list[list[Any]]:
 
 def save(output: OutputView, path: Path, more: Mapping[str, Callable[[], str]] = {}) -> None:
     """Write the format that the path's suffix names. `more` has writers for further suffixes."""
+    from agentbook.views.explorer.embedding import embedded, scripts
+
     writers: dict[str, Callable[[], str]] = {
         ".html": lambda: blocks.page(
             path.stem, blocks.frame(embedded(output, FILE_BUDGET)), scripts()
