@@ -53,5 +53,5 @@ def test_one_bridge_is_opened_and_only_for_a_front_end_that_names_its_cells(kern
     cells = [kernel.run("%spawn lead a", cell_id) for cell_id in (None, "one", "two")]
     states = [[one["data"]["state"] for one in cell.sent("comm_open")] for cell in cells]
     tokens = [[state["token"] for state in opened if "token" in state] for opened in states]
-    token = state_in(cells[2])["scene/about/"]["bridge"]
+    token = state_in(cells[2])["output/about/"]["bridge"]
     assert tokens == [[], [token], []]

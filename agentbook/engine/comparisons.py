@@ -331,7 +331,7 @@ class ComparisonState:
             indexes = list(range(len(views), len(views) + len(group)))
             groups.append(TrialGroup(self.title_of(*place), indexes, place))
             views += group
-        return OutputView("comparison", views, rounds=groups)
+        return OutputView("comparison", views, trial_groups=groups)
 
     def _grid(self, standings: Standings) -> CaseGrid:
         design = self.design

@@ -12,7 +12,7 @@ from itertools import combinations, groupby, permutations
 
 from agentbook.analysis.citations import check_citations
 from agentbook.analysis.diagnosis.context import MIN_BORROWED_WORDS
-from agentbook.analysis.diagnosis.facts import news_in, telling_words
+from agentbook.analysis.diagnosis.facts import telling_words, words_added_by
 from agentbook.analysis.sources import Source, SourceReader, places_in
 from agentbook.core.errors import shorten, some_of
 from agentbook.core.records import TaskRecord
@@ -413,7 +413,7 @@ def _left_out_of(text: str, top: TaskRecord) -> list[TaskRecord]:
 def _draws_on(text: str, reader: TaskRecord) -> bool:
     """Whether the text has a figure that the reader found, or else several of its words."""
     figures = _figures_in(reader.text) - _figures_in(reader.prompt)
-    words = news_in(reader) & telling_words(_claims_in(reader.text)) & telling_words(text)
+    words = words_added_by(reader) & telling_words(_claims_in(reader.text)) & telling_words(text)
     return bool(figures & _figures_in(text)) or len(words) >= MIN_BORROWED_WORDS
 
 

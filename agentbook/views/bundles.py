@@ -61,7 +61,7 @@ def _render(output: OutputView, budget: SizeBudget) -> Bundle:
     from agentbook.views.explorer.embedding import embedded
 
     if output.board:
-        title = output.rounds[0].title if output.rounds else ""
+        title = output.trial_groups[0].title if output.trial_groups else ""
         plain = text.comparison(output.board, output.grid, output.in_front, output.caption, title)
     else:
         plain = "\n\n".join(filter(None, [output.caption, *map(text.run, output.panels)]))
@@ -85,11 +85,11 @@ def _first_runs(output: OutputView, max_runs: int) -> OutputView:
     ]
     groups = [
         replace(group, panels=[index for index in group.panels if index < max_runs])
-        for group in output.rounds
+        for group in output.trial_groups
         if group.panels[0] < max_runs
     ]
     return replace(
-        output, panels=output.panels[:max_runs], caption=caption, lines=lines, rounds=groups
+        output, panels=output.panels[:max_runs], caption=caption, lines=lines, trial_groups=groups
     )
 
 

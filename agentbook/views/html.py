@@ -303,7 +303,7 @@ def _comparison(
         _excerpt(output.grid) if output.grid else "",
         *(
             joined(blocks.gap(), blocks.faint(first.title), columns(first))
-            for first in output.rounds[:1]
+            for first in output.trial_groups[:1]
         ),
         *(
             blocks.folded(
@@ -311,7 +311,7 @@ def _comparison(
                 columns(group),
                 instead=in_brief(group),
             )
-            for group in output.rounds[1:]
+            for group in output.trial_groups[1:]
         ),
         blocks.folded(element("span", "Differences", style=blocks.FAINT), *differences, instead="")
         if differences

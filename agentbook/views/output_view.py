@@ -118,13 +118,13 @@ class OutputView:
     caption: str = ""
     lines: Sequence[SessionLine] = ()
     """The map of forks, if this is a session."""
-    rounds: Sequence[TrialGroup] = ()
+    trial_groups: Sequence[TrialGroup] = ()
     """The runs by case and repeat, if this is a comparison."""
     board: Scoreboard | None = None
     grid: CaseGrid | None = None
     """A comparison has one if it has several cases or repeats."""
     group_at: "Callable[[int, int], OutputView] | None" = None
-    """It gives the runs of any case and repeat, including those that `rounds` leaves out."""
+    """It gives the runs of any case and repeat, including those that `trial_groups` leaves out."""
     expressions: Mapping[str, str] = field(default_factory=dict)
     """By a run's id, the Python that gives it in this notebook."""
     bridge: str | None = None
@@ -135,19 +135,21 @@ class OutputView:
     @property
     def in_front(self) -> list[RunView]:
         """The panels that are shown before the reader chooses others."""
-        return self.panels[: len(self.rounds[0].panels)] if self.rounds else self.panels
+        return self.panels[: len(self.trial_groups[0].panels)] if self.trial_groups else self.panels
 
     @property
     def pairs(self) -> list[tuple[int, int]]:
         """The indexes of each two panels whose difference can be shown."""
         return [
-            pair for group in self.rounds for pair in combinations(group.panels[:MAX_PAIRED], 2)
+            pair
+            for group in self.trial_groups
+            for pair in combinations(group.panels[:MAX_PAIRED], 2)
         ]
 
     @property
     def columns(self) -> int:
         # After early stopping, the first case that is shown may lack some of the branches.
-        widest = max((len(group.panels) for group in self.rounds), default=1)
+        widest = max((len(group.panels) for group in self.trial_groups), default=1)
         return min(len(self.grid.branches) if self.grid else widest, MAX_COLUMNS)
 
     def span_of(self, view: RunView) -> float:

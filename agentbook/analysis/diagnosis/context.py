@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from agentbook.analysis.citations import check_citations
-from agentbook.analysis.diagnosis.facts import Diagnosis, RunFacts, news_in, telling_words
+from agentbook.analysis.diagnosis.facts import Diagnosis, RunFacts, telling_words, words_added_by
 from agentbook.analysis.diagnosis.order import started_early
 from agentbook.analysis.linting import asks_for_write_up, points_back
 from agentbook.analysis.sources import ContextItem, ParentContext, Source, SourceReader, places_in
@@ -52,7 +52,9 @@ def _missing_context_evidence(task: TaskRecord, context: ParentContext) -> str |
         return None
     known = (context.items[index].task for index in context.before(task))
     results = [result for result in known if result and result.agent != task.agent]
-    if results and not any(news_in(result) & telling_words(task.prompt) for result in results):
+    if results and not any(
+        words_added_by(result) & telling_words(task.prompt) for result in results
+    ):
         return "has no tools, and was asked to write up results that are not in its message"
     return None
 
@@ -97,7 +99,7 @@ class _SourcedResults:
         self._results_by_word: defaultdict[str, list[ContextItem]] = defaultdict(list)
         for item in context.items:
             if item.task and places_in(item.text):
-                for word in news_in(item.task):
+                for word in words_added_by(item.task):
                     self._results_by_word[word].append(item)
 
     def dropped_from(self, text: str, at: float) -> list[Source]:

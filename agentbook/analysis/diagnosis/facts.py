@@ -140,7 +140,7 @@ def telling_words(text: str) -> frozenset[str]:
     )
 
 
-def news_in(task: TaskRecord) -> frozenset[str]:
+def words_added_by(task: TaskRecord) -> frozenset[str]:
     """The distinctive words of a task's result that were not in its own or its parent's prompts."""
     parent = task.parent or task
     prompts = (task.prompt, parent.prompt, parent.system)

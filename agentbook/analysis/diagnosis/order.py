@@ -8,7 +8,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from agentbook.analysis.diagnosis.facts import Diagnosis, RunFacts, news_in, telling_words
+from agentbook.analysis.diagnosis.facts import Diagnosis, RunFacts, telling_words, words_added_by
 from agentbook.analysis.linting import asks_for_write_up, builds_on_others
 from agentbook.core.records import TaskRecord
 
@@ -124,7 +124,7 @@ def _independent_stages(facts: RunFacts, parent: TaskRecord) -> list[list[Stage]
         if not stands_alone:
             groups[-1].append(stage)
             seen.update(stage)
-            new_words.update(*map(news_in, stage))
+            new_words.update(*map(words_added_by, stage))
     return groups
 
 

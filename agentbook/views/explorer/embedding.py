@@ -29,11 +29,11 @@ def embedded(output: OutputView, budget: SizeBudget) -> Markup:
         return html.static_html(output, budget)
     entries = StateBuilder(budget).entries(output, unfolded=budget.unfolds)
     if output.grid:
-        entries["scene/grid/"] = grid_entry(output.grid, budget.grid_text)
+        entries["output/grid/"] = grid_entry(output.grid, budget.grid_text)
     if output.grid and output.group_at and budget.has_every_case:
         places = {(row.case, row.repeat) for row in output.grid.standings.rows}
-        for case, repeat in sorted(places - {group.place for group in output.rounds}):
-            entries[f"scene/packed/{case},{repeat}"] = packed_runs(output.group_at(case, repeat))
+        for case, repeat in sorted(places - {group.place for group in output.trial_groups}):
+            entries[f"output/packed/{case},{repeat}"] = packed_runs(output.group_at(case, repeat))
     state = _packed(json.dumps(entries))
     # A state that is too large already is thrown away, so its answers are not worth formatting.
     may_fit = budget is FILE_BUDGET or len(state) <= MAX_BYTES

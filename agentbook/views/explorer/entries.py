@@ -1,6 +1,6 @@
 """The state that the explorer's JavaScript draws, as a flat dict of JSON values.
 
-Each entry is named `PANEL/GROUP/ID`, where PANEL is the index of a run, or "scene" for the output
+Each entry is named `PANEL/GROUP/ID`, where PANEL is the index of a run, or "output" for the output
 as a whole. The state is flat so that the live widget can send only the entries that changed.
 """
 
@@ -66,7 +66,7 @@ class StateBuilder:
     def entries(self, output: OutputView, *, unfolded: bool) -> Entries:
         first = output.panels[0].record.top
         # The caches are keyed by task number. The numbers change their meaning when a comparison
-        # shows another round, and when tasks are withdrawn.
+        # shows another case, and when tasks are withdrawn.
         numbering = (first.asked, [view.record.withdrawn for view in output.panels])
         if numbering != self._numbering:
             self._numbering, self._tasks, self._context_entries = numbering, {}, {}
@@ -82,10 +82,10 @@ class StateBuilder:
             "columns": output.columns,
             "titles": [view.title for view in output.panels],
             "lines": list(map(asdict, output.lines)),
-            "rounds": list(map(asdict, output.rounds)),
+            "trialGroups": list(map(asdict, output.trial_groups)),
             "pairs": [] if output.board and not output.board.has_ended else output.pairs,
         }
-        entries: Entries = {"scene/about/": about}
+        entries: Entries = {"output/about/": about}
         for index, view in enumerate(output.panels):
             pictures = {"folded": output.pictures[index]}
             if unfolded and pictures["folded"].folds:
@@ -160,7 +160,7 @@ class StateBuilder:
     def _add_media(self, media: Media) -> None:
         """Many tasks may get the same picture, so it has one entry for the whole output."""
         for label, block in media.items():
-            if (name := f"scene/media/{label}") in self._media_entries:
+            if (name := f"output/media/{label}") in self._media_entries:
                 continue
             entry = self._media_entries[name] = {}
             if block["type"] == "document":

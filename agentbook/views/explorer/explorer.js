@@ -6,12 +6,12 @@ const VIEWS = { Graph: graphView, Timeline: timelineView, Handoff: handoffView, 
 // The explorer lives in a shadow tree, so that the notebook's styles and MathJax leave it alone. Of
 // the static HTML in `host`, only the children that have a slot stay visible.
 function explore(host, state, send) {
-  const scene = () => state.get("scene", "about");
+  const outputFacts = () => state.get("output", "about");
   // When a run ends, its saved output replaces the live widget. The reader's tab, zoom and
   // selection are kept on `window`, so that they survive this.
   const remembered = (window.agentbookViews ??= {});
-  const start = { tab: "Graph", zoom: 1, panel: scene().lines[0]?.panels.at(-1) ?? 0 };
-  const view = (remembered[scene().id] ??= start);
+  const start = { tab: "Graph", zoom: 1, panel: outputFacts().lines[0]?.panels.at(-1) ?? 0 };
+  const view = (remembered[outputFacts().id] ??= start);
   // An output that an earlier version saved may have made `view`.
   view.query ??= "";
   const change = (changes) => {
@@ -26,7 +26,7 @@ function explore(host, state, send) {
     state,
     view,
     send,
-    bridge: () => globalThis.agentbookBridges?.get(scene().bridge),
+    bridge: () => globalThis.agentbookBridges?.get(outputFacts().bridge),
     openAction: (action) => change({ action }),
     addBelow: (element) => (view.below = below).append(element),
     chosenIn: (panel) => (view.chosen?.panel === panel ? view.chosen.number : null),
@@ -71,7 +71,7 @@ function explore(host, state, send) {
   const board = make(".board", bar, stop.notice, search.element, stage, remark, inspector.element);
   const cases = casesView(app);
   const root = make(".explorer", caption, make("slot", { name: "scoreboard" }), cases.element, map, heads, board, feet, make("slot", { name: "below" }));
-  const shownPanels = () => (scene().kind === "comparison" ? cases.round()?.panels ?? [] : [view.panel]);
+  const shownPanels = () => (outputFacts().kind === "comparison" ? cases.trialGroup()?.panels ?? [] : [view.panel]);
   let views = [];
 
   function nextTab({ key }) {
@@ -86,8 +86,8 @@ function explore(host, state, send) {
   // Adds one case's runs, which Python has numbered from 0, as further panels. Python has also
   // escaped the slots' markup.
   function addRuns({ entries, slots }) {
-    const { "scene/about/": added, ...rest } = entries;
-    const { titles, rounds, pairs } = scene();
+    const { "output/about/": added, ...rest } = entries;
+    const { titles, trialGroups, pairs } = outputFacts();
     const offset = titles.length;
     const moved = (panel) => Number(panel) + offset;
     state.take(Object.entries(rest).map(([name, value]) => [name.replace(/^\d+/, moved), value]));
@@ -95,12 +95,12 @@ function explore(host, state, send) {
       host.appendChild(make("", { slot: name.replace(/\d+/g, moved) })).innerHTML = markup;
     }
     titles.push(...added.titles);
-    rounds.push(...added.rounds.map((round) => ({ ...round, panels: round.panels.map(moved) })));
+    trialGroups.push(...added.trialGroups.map((trialGroup) => ({ ...trialGroup, panels: trialGroup.panels.map(moved) })));
     pairs.push(...added.pairs.map((pair) => pair.map(moved)));
   }
 
   function arrange(panels, tab) {
-    const { titles, columns } = scene();
+    const { titles, columns } = outputFacts();
     const titled = (panel, content) => make("", panels.length > 1 && make("h3", titles[panel]), content);
     const slot = (name) => make("slot", { name });
     root.style.setProperty("--columns", Math.min(columns, panels.length));
@@ -118,7 +118,7 @@ function explore(host, state, send) {
   }
 
   function update() {
-    const { kind, titles, lines, pairs } = scene();
+    const { kind, titles, lines, pairs } = outputFacts();
     const panels = shownPanels();
     // The remembered task may be of a case that another output of this comparison had open.
     if (kind === "comparison" && !panels.includes(view.chosen?.panel)) view.chosen = null;
@@ -127,7 +127,7 @@ function explore(host, state, send) {
     const shownTab = view.tab === "Diff" && !hasDiff ? "Graph" : view.tab;
     const abouts = panels.map((panel) => state.get(panel, "about"));
     const statuses = titles.map((_, panel) => state.get(panel, "about").status).join();
-    caption.textContent = scene().caption;
+    caption.textContent = outputFacts().caption;
     redraw(map, [view.panel, statuses], () => map.replaceChildren(...sessionMap(app, lines)));
     redraw(stage, [shownTab, panels.join()], () => arrange(panels, shownTab));
     board.hidden = !panels.length;

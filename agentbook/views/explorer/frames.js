@@ -10,7 +10,7 @@ function liveView(parent, send) {
 
   // Frames come many times a second. Without them, nothing says that the run is still going.
   function showUnfinished() {
-    standIn.innerHTML = state.get("scene", "unfinished");
+    standIn.innerHTML = state.get("output", "unfinished");
     host.replaceWith(standIn);
   }
 
@@ -25,7 +25,7 @@ function liveView(parent, send) {
     const add = (slot) => host.appendChild(make("", { slot }));
     const write = (slot, markup) => redraw(slot, [markup], () => (slot.innerHTML = markup));
     isDue = false;
-    reconcile(slots, state.group("scene", "slot"), add, write);
+    reconcile(slots, state.group("output", "slot"), add, write);
     host.dataset.drawn = time;
     if (update) update();
     else update = explore(host, state, send);
@@ -35,9 +35,9 @@ function liveView(parent, send) {
     state.take(entries);
     time = at;
     clearTimeout(silence);
-    const finished = state.get("scene", "finished");
+    const finished = state.get("output", "finished");
     if (finished) return showFinished(finished);
-    if (state.get("scene", "unfinished")) silence = setTimeout(showUnfinished, SILENCE_MILLISECONDS);
+    if (state.get("output", "unfinished")) silence = setTimeout(showUnfinished, SILENCE_MILLISECONDS);
     standIn.replaceWith(host);
     if (!update) draw();
     else isDue ||= Boolean(requestAnimationFrame(draw));

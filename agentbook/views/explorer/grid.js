@@ -21,16 +21,16 @@ function shadeStyle(shade) {
 }
 
 function gridView(app, grid) {
-  const rounds = () => app.state.get("scene", "about").rounds;
+  const trialGroups = () => app.state.get("output", "about").trialGroups;
   const byRepeat = grid.unit === "repeat";
-  const [firstCase, firstRepeat] = rounds()[0].place;
+  const [firstCase, firstRepeat] = trialGroups()[0].place;
   // `row`, `repeat` and `branch` say which run is open. The rest choose the rows that are listed.
   const shown = { scorer: 0, order: "disagreement", filter: "all", search: "", page: 0, branch: null };
   Object.assign(shown, byRepeat ? { row: firstRepeat, repeat: 0 } : { row: firstCase, repeat: firstRepeat });
   const place = () => (byRepeat ? [0, shown.row] : [shown.row, shown.repeat]);
   // An output that was cut to size may hold only some of a case's runs, which does not count.
   const isWhole = ({ panels }) => panels.length >= grid.runs[shown.row][shown.repeat].filter(Boolean).length;
-  const round = () => rounds().find((one) => one.place.join() === place().join() && isWhole(one));
+  const trialGroup = () => trialGroups().find((one) => one.place.join() === place().join() && isWhole(one));
   const scorer = () => grid.scorers[shown.scorer];
   const caseOf = (row) => grid.cases[byRepeat ? 0 : row];
   const hasText = !byRepeat && grid.cases.some(([text]) => text);
@@ -56,7 +56,7 @@ function gridView(app, grid) {
   const head = make("tr", make("th", grid.unit), hasText && make("th.preview"), grid.branches.map((name) => make("th.branch", { title: name }, name)));
   const table = make("table", { onkeydown: moveFocus }, make("thead", head), body);
   const box = make(".cases", make(".bar", scorers, orders, filters, search), make(".rows", table), make(".pages", key, range, pager));
-  const opened = caseView(app, grid, shown, { place, round, caseOf, open });
+  const opened = caseView(app, grid, shown, { place, trialGroup, caseOf, open });
   const element = make("", { onkeydown: keepFromNotebook }, box, opened.element);
 
   function open(changes) {
@@ -139,12 +139,12 @@ function gridView(app, grid) {
   }
 
   // The explorer marks the branch whose cell was clicked.
-  return { element, round, update, branch: () => grid.branches[shown.branch] };
+  return { element, trialGroup, update, branch: () => grid.branches[shown.branch] };
 }
 
 // The open case. The explorer shows its whole runs if it has them, or can get them from the file or
 // the kernel. Until then, this shows the answers that the grid holds.
-function caseView(app, grid, shown, { place, round, caseOf, open }) {
+function caseView(app, grid, shown, { place, trialGroup, caseOf, open }) {
   const [title, absent, answers, status] = [make("b"), make("p.soft"), make(".grid.answers"), make("p.soft", { role: "status" })];
   const [text, line] = [make(""), make("code")];
   const repeats = make("select", { "aria-label": "Repeat", onchange: () => open({ repeat: repeats.selectedIndex }) });
@@ -179,7 +179,7 @@ function caseView(app, grid, shown, { place, round, caseOf, open }) {
       Object.assign(request, { isWaiting: false, error });
       app.refresh();
     };
-    const packed = app.state.get("scene", "packed", key);
+    const packed = app.state.get("output", "packed", key);
     if (packed) take({ packed });
     else if (!app.bridge()?.({ type: "case", comparison: grid.id, case: index, repeat }, take)) return;
     requests.set(key, request);
@@ -206,13 +206,13 @@ function caseView(app, grid, shown, { place, round, caseOf, open }) {
       const without = grid.branches.filter((_, branch) => !runs[branch]);
       absent.textContent = without.length ? `Never started: ${without.join(", ")}.` : "";
       answers.replaceChildren(...runs.flatMap((run, branch) => (run ? [answerOf(run, branch)] : [])));
-      answers.style.setProperty("--columns", Math.min(answers.children.length, app.state.get("scene", "about").columns));
+      answers.style.setProperty("--columns", Math.min(answers.children.length, app.state.get("output", "about").columns));
       const shows = (run, branch) => (run ? [`display(${grid.expression}.runs[${grid.literals[branch]}][${run.position}])`] : []);
       line.textContent = runs.flatMap(shows).join("\n");
       copy.textContent = "Copy";
-      if (!round() && runs.some(Boolean) && !requests.get(place().join())?.isWaiting) fetchRuns();
+      if (!trialGroup() && runs.some(Boolean) && !requests.get(place().join())?.isWaiting) fetchRuns();
     });
-    brief.hidden = Boolean(round()) || !runs.some(Boolean);
+    brief.hidden = Boolean(trialGroup()) || !runs.some(Boolean);
     status.textContent = statusText();
   }
   return { element, update };

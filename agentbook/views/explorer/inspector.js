@@ -61,7 +61,7 @@ function inspectorView(app) {
   }
 
   function attachment(label) {
-    const { facts, preview } = app.state.get("scene", "media", label);
+    const { facts, preview } = app.state.get("output", "media", label);
     const caption = make("figcaption.soft", [label, facts].filter(Boolean).join(" · "));
     return make("figure", caption, preview && make("img", { src: preview, alt: label }));
   }

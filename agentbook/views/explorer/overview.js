@@ -57,7 +57,7 @@ function stopView(app) {
   );
 
   function update() {
-    const kernel = app.state.get("scene", "kernel");
+    const kernel = app.state.get("output", "kernel");
     button.hidden = !kernel;
     notice.hidden = !(isLate && kernel && !kernel.isStopping);
   }
@@ -74,16 +74,16 @@ function sendButton(app, label, message) {
 
 // Without a grid, as in a live view, this only names the case whose runs are shown.
 function casesView(app) {
-  const grid = app.state.get("scene", "grid");
+  const grid = app.state.get("output", "grid");
   if (grid) return gridView(app, grid);
   const element = make("p.soft.round");
-  const round = () => app.state.get("scene", "about").rounds[0];
-  return { element, round, update: () => (element.textContent = round()?.title ?? "") };
+  const trialGroup = () => app.state.get("output", "about").trialGroups[0];
+  return { element, trialGroup, update: () => (element.textContent = trialGroup()?.title ?? "") };
 }
 
 // Python has rendered the difference of each pair of runs into a slot. This view picks the slot.
 function diffView(app, panels) {
-  const { pairs, titles } = app.state.get("scene", "about");
+  const { pairs, titles } = app.state.get("output", "about");
   const options = pairs.filter(([first]) => panels.includes(first)).map(([first, second]) => {
     return make("option", { value: `diff${first}-${second}` }, `${titles[first]} → ${titles[second]}`);
   });

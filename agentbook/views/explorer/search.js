@@ -75,7 +75,7 @@ function searchView(app) {
   }
 
   function rowOf({ panel, number, task, field, text, pattern }, namesRuns) {
-    const { titles, kind } = app.state.get("scene", "about");
+    const { titles, kind } = app.state.get("output", "about");
     const run = namesRuns && make("span.tag", kind === "session" ? app.state.get(panel, "about").prompt : titles[panel]);
     const isInTitle = !field || FIELDS.indexOf(field) <= FIELDS.indexOf("description");
     const description = field === "description" ? excerptOf(text, pattern) : task.description;

@@ -39,12 +39,12 @@ class Frames:
         entries = self._state_builder.entries(output, unfolded=self._unfolded)
         entries |= live_answers(entries, len(output.panels), self._chosen)
         for index, view in enumerate(output.panels):
-            entries[f"scene/slot/head{index}"] = blocks.frame(html.head(output, view))
-            entries[f"scene/slot/foot{index}"] = blocks.frame(html.notes(view))
+            entries[f"output/slot/head{index}"] = blocks.frame(html.head(output, view))
+            entries[f"output/slot/foot{index}"] = blocks.frame(html.notes(view))
         if output.board:
-            entries["scene/slot/scoreboard"] = blocks.frame(html.scoreboard(output.board))
-        entries["scene/unfinished/"] = unfinished
-        entries["scene/kernel/"] = self._listen and {"isStopping": self._is_stopping}
+            entries["output/slot/scoreboard"] = blocks.frame(html.scoreboard(output.board))
+        entries["output/unfinished/"] = unfinished
+        entries["output/kernel/"] = self._listen and {"isStopping": self._is_stopping}
         changed = dict.fromkeys(self._entries.keys() - entries.keys())
         changed |= {
             name: value
@@ -88,7 +88,7 @@ class LiveExplorer(anywidget.AnyWidget):
 
     def show_finished(self, html: str) -> None:
         """Put a finished output in the explorer's place."""
-        self._send_changes({"scene/finished/": html}, None)
+        self._send_changes({"output/finished/": html}, None)
 
     def send_all(self) -> None:
         self._send_frame(list(self._numbers.values()), self.frame["at"])
