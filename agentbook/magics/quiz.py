@@ -179,7 +179,7 @@ def _sit_exam(request: Request, progress: Progress, notebook: Notebook) -> None:
     if not notebook.can_ask():
         return notebook.show(pages.exam_notice(session))
     if session.sitting and not session.is_as_asked:
-        notebook.warn("This exam was already under way. Hand it in before you start another.")
+        notebook.warn("This exam was already under way, so it kept its own questions and time.")
     return _ask(session, request, notebook)
 
 

@@ -138,7 +138,7 @@ def _tool_use_block(loop: AgentLoop, action: object, index: int) -> Json:
 
 def _answer_with(conversation: Conversation, value: Any) -> None:
     if isinstance(value, Result) and value.error:
-        raise Halt("failed", f"Its steps ended with a result that is {value.status}: {value.error}")
+        raise Halt("failed", f"Its last step ended as {value.status}: {value.error}")
     if isinstance(value, str):
         text, output = str(value), getattr(value, "output", None)
     else:

@@ -10,7 +10,7 @@ from typing import Literal
 from agentbook.analysis.diagnosis.rules import unused_tools_in
 from agentbook.core import phrases
 from agentbook.core.errors import shorten
-from agentbook.core.events import CANCELLED_BY_USER, CUT_SHORT, Status
+from agentbook.core.events import CANCELLED_BY_USER, CUT_SHORT, Decided, Status
 from agentbook.core.protocols import total_cost
 from agentbook.core.records import RunRecord, TaskRecord
 from agentbook.models.catalog import OFFLINE
@@ -146,6 +146,11 @@ def status(task: TaskRecord) -> str:
     if task.error == CUT_SHORT:
         return "cut short"
     return "cancelled by you" if task.error == CANCELLED_BY_USER else task.status
+
+
+def allowed(decision: Decided) -> str:
+    who = "policy" if decision.by == "callback" else decision.by
+    return f"{decision.name} was allowed by the {who}."
 
 
 def run_status(record: RunRecord) -> str:

@@ -104,7 +104,9 @@ def draw(view: RunView, width: float, span: float, *, unfolded: bool) -> Picture
     legend_width = sum(text_width(label, 11) + 46 for label in legend.values())
     total_width = max(block.width, min(legend_width, width - 2 * MARGIN)) + 2 * MARGIN
     block.move((total_width - block.width) / 2, MARGIN)
-    fragments = {LINKS + link.key: _link(link) for link in block.links}
+    # The critical path is drawn last, so that no other link covers its arrowheads.
+    links = sorted(block.links, key=lambda link: link.critical)
+    fragments = {LINKS + link.key: _link(link) for link in links}
     for box in block.boxes:
         layer = BEHIND if box.kind in ("band", "nest") else IN_FRONT
         fragments[layer + box.key] = _drawn(box, view, span)

@@ -219,7 +219,7 @@ class RunView:
         acted_on = filter(labels.was_acted_on, everyone)
         notes += [(task, "note", text) for task in acted_on for text in self._user_actions(task)]
         notes += [
-            (task, "log", f"{task.agent}: {decision.name} was allowed by the {decision.by}.")
+            (task, "log", f"{task.agent}: {labels.allowed(decision)}")
             for task in everyone
             for decision in task.decisions
             if decision.allowed

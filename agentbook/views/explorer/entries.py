@@ -399,7 +399,7 @@ def _activity(task: TaskRecord, budget: SizeBudget) -> Iterator[Json]:
             case events.Retrying():
                 yield {"note": f"{event.reason} Tried again after {labels.duration(event.wait)}."}
             case events.Decided(allowed=True):
-                yield {"note": f"{event.name} was allowed by the {event.by}."}
+                yield {"note": labels.allowed(event)}
             case events.Messaged():
                 yield {"message": truncate(event.text, budget.text)}
             case events.Noted():
