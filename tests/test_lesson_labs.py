@@ -175,7 +175,10 @@ FIXES = {
         ([(RERUN, 'stale.rerun(2, result="- 11,500 homes (report-2025.pdf, p. 2)")')], "supposed"),
         ([(RERUN, 'stale.rerun(3, prompt="- “11,500 homes, 340 seals”")')], "reads today's"),
         ([(RERUN, 'stale.rerun(1, prompt="How many homes and seals?")')], "is reused"),
-        ([(RERUN, 'stale.rerun(3, agent="reader", prompt="How many homes?")')], "is handed"),
+        (
+            [(RERUN, 'stale.rerun(3, agent="reader", prompt="How many homes? How many seals?")')],
+            "is handed",
+        ),
         ([(RERUN, "stale")], "is reused"),
     ],
 }

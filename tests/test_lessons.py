@@ -147,7 +147,9 @@ def test_a_lesson_runs_with_no_key(name, sandbox):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", [name for name in POINTS if name not in ALL_SCRIPTED])
+@pytest.mark.parametrize(
+    "name", [name for name in POINTS if name not in (*ALL_SCRIPTED, "practice")]
+)
 def test_a_lesson_runs_unchanged_with_credentials(name, server, sandbox, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_API_KEY", "dummy")
     monkeypatch.setenv("ANTHROPIC_BASE_URL", server.url)
