@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from agentbook.views.explorer.widget import LiveExplorer
 
 FRAME_SECONDS = 0.08
+MIN_PAUSE_SECONDS = 0.01
 UNFINISHED_SECONDS = 0.5
 """How often the output that stands in for a live one is brought up to date."""
 
@@ -93,12 +94,15 @@ class CellOutput(ABC):
         pause = FRAME_SECONDS
         for run in self.subject.parts:
             while not run.ended.wait(pause):
-                started = time.thread_time()
+                started, cpu_before = time.monotonic(), time.thread_time()
                 with self._lock, gc_paused():
                     if not self._finished:
                         self._draw(self._view())
                 # Drawing shares the GIL with the agents, so it takes half of the time at most.
-                pause = max(FRAME_SECONDS, time.thread_time() - started)
+                # The time that they had while the frame was drawn counts towards their half.
+                cpu = time.thread_time() - cpu_before
+                pause = max(FRAME_SECONDS, cpu) - (time.monotonic() - started - cpu)
+                pause = max(pause, MIN_PAUSE_SECONDS)
         self._after_end()
 
     def _after_end(self) -> None:
