@@ -214,7 +214,7 @@ class RunState:
         self.store.flushed().add_done_callback(announce)
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False, repr=False, slots=True, weakref_slot=True)
 class SessionState:
     name: str
     agent: str | None

@@ -3,6 +3,8 @@
 import json
 import sqlite3
 from collections.abc import Callable, Mapping
+from dataclasses import fields
+from itertools import starmap
 from typing import Any
 
 from agentbook.core import stored_names
@@ -31,9 +33,11 @@ class StoreReader:
 
     def entries(self) -> list[SessionRow]:
         """Return the row of every session."""
-        return [
-            SessionRow(**stored_names.SESSION.load(row)) for row in self._select("* FROM sessions")
-        ]
+        column_of = {attribute: name for name, attribute in stored_names.SESSION.required.items()}
+        if not self._has_comparisons:
+            column_of["comparison"] = "NULL"
+        columns = ", ".join(column_of[field.name] for field in fields(SessionRow))
+        return list(starmap(SessionRow, self._database.execute(f"SELECT {columns} FROM sessions")))
 
     def comparisons(self) -> list[ComparisonRow]:
         names = stored_names.COMPARISON

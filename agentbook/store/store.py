@@ -193,6 +193,8 @@ class Store:
                 except Exception as error:
                     is_ours = isinstance(error, UsageError)
                     self.give_up(error if is_ours else StoreError(f"{self.file}: {error}."))
+                # The wait for the next batch would keep all that these refer to in memory.
+                del writes, logs
                 for future in waiting:
                     future.set_result(None)
 

@@ -43,7 +43,6 @@ _TINTS = {
 }
 _HIDDEN_BY_NBCONVERT = "lm-Widget lm-mod-hidden hide"
 """The style sheets of nbconvert's lab and classic templates hide an element with these classes."""
-_AS_REFERENCES = str.maketrans({"\n": "&#10;", "$": "&#36;", "\\": "&#92;"})
 _STRUCK = "text-decoration:line-through"
 _BLOCK = "margin:4px 0 8px 0"
 _MARKDOWN_ELEMENTS: dict[str, tuple[str, dict[str, str]]] = {
@@ -63,7 +62,10 @@ def frame(*parts: str) -> Markup:
     # A notebook that is exported as Markdown holds this HTML as it is. There a blank line would end
     # it, so that the rest is read as Markdown, and a dollar or a backslash would begin a formula.
     pieces = re.split("(<script>.*?</script>)", whole, flags=re.DOTALL)
-    pieces[::2] = [piece.translate(_AS_REFERENCES) for piece in pieces[::2]]
+    pieces[::2] = [
+        piece.replace("\n", "&#10;").replace("$", "&#36;").replace("\\", "&#92;")
+        for piece in pieces[::2]
+    ]
     return Markup("".join(pieces))
 
 
