@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
@@ -77,6 +76,9 @@ def errors_about(subject: str) -> Iterator[None]:
 
 def closest(name: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
     """Return the known name that is most like `name`, ignoring case, or None if none is close."""
+    # `%load_ext` imports this module, and needs no suggestions.
+    from difflib import get_close_matches
+
     by_lowercase = {candidate.lower(): candidate for candidate in known}
     matches = get_close_matches(name.lower(), by_lowercase, n=1, cutoff=cutoff)
     return by_lowercase[matches[0]] if matches else None

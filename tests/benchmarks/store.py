@@ -15,7 +15,7 @@ from agentbook.api.handles import state_of
 from agentbook.magics.sessions import listing
 
 FORKS = 200
-PAIRS = 41
+PAIRS = 21
 
 
 def talk(context):
