@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from harness import agent, git, stand_in, use
 from kernels import Kernel
+from lab import jupyterlab
 
 from agentbook import Book
 from agentbook.core import keys
@@ -243,3 +244,10 @@ def browser():
         browser = playwright.chromium.launch(executable_path=program, args=arguments)
         yield browser
         browser.close()
+
+
+@pytest.fixture(scope="module")
+def lab(browser, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("lab")
+    with jupyterlab(folder) as url:
+        yield url, folder

@@ -8,7 +8,7 @@ import nbformat
 import pytest
 from harness import calls, task, until
 from kernels import WIDGET
-from lab import Page, jupyterlab
+from lab import Page
 from nbconvert import HTMLExporter
 from playwright.sync_api import expect
 
@@ -17,13 +17,6 @@ expect.set_options(timeout=30_000)
 
 THREE = calls([task("a"), task("b"), task("c")])
 AWKWARD = 'Say "it\'s" \\n $5 {{x}} <img src=x onerror="window.ran=1">\n%time ok?\u2028🙂 \\'
-
-
-@pytest.fixture(scope="module")
-def lab(browser, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("lab")
-    with jupyterlab(folder) as url:
-        yield url, folder
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ import pytest
 from conftest import do_without
 from harness import calls, open_url, shown, task, until
 from kernels import WIDGET
-from lab import Page, in_notebook_7, jupyterlab
+from lab import Page, in_notebook_7
 from playwright.sync_api import expect
 
 expect.set_options(timeout=60_000)
@@ -40,13 +40,6 @@ QUICK_START = "import sys; sys.modules['rfc3987_syntax'] = None"
 def need(module):
     if not find_spec(module):
         do_without(f"{module} is missing. `make test-slow` installs it.")
-
-
-@pytest.fixture(scope="module")
-def lab(browser, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("lab")
-    with jupyterlab(folder) as url:
-        yield url, folder
 
 
 @pytest.fixture
