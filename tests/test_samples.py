@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 
 import pytest
+import sample_mistakes
 from harness import blocks, calls, task, texts
 from sample_notebook import FILES, STORE, answer_of, answers_of, column, described, furnish, work
 
@@ -18,6 +19,7 @@ from agentbook import Book
 from agentbook.store import migrations
 
 SAMPLES = [Path(__file__).parent / "samples" / name for name in ["format-1-full", "format-2"]]
+MISTAKES = Path(__file__).parent / "samples/format-1-mistakes"
 KINDS = """Asked Briefed Called Changed Collected Decided Ended Noted Produced Questioned Requested
 Responded Retrying Started Stopping Taped Told Withdrawn""".split()
 
@@ -136,6 +138,32 @@ def test_the_recording_plays_with_no_key_in_an_empty_folder(sample, expected, tm
     book, runs, comparison = work(keyless)
     assert answers_of(runs, comparison) == expected["answers"]
     assert (book.model, [path.name for path in tmp_path.iterdir()]) == ("offline", [STORE])
+
+
+def mistakes_that_differ(book, expected):
+    outcomes = {name: sample_mistakes.outcome_of(book, name) for name in expected}
+    assert outcomes.keys() == sample_mistakes.MISTAKES.keys()
+    return {name: outcome for name, outcome in outcomes.items() if outcome != expected[name]}
+
+
+@pytest.mark.parametrize("sample", [MISTAKES], ids=["format-1"])
+def test_a_recording_of_mistakes_plays(sample, expected):
+    book = sample_mistakes.staffed(partial(Book, replay="strict"))
+    book.load_recording(sample / "recording.json")
+    assert mistakes_that_differ(book, expected) == {}
+
+
+@pytest.mark.parametrize("sample", [MISTAKES], ids=["format-1"])
+def test_stored_mistakes_replay_unless_the_parent_was_given_a_rejected_answer(
+    new_book, server, workspace, expected
+):
+    sample_mistakes.furnish(workspace)
+    book = sample_mistakes.staffed(partial(new_book, replay="strict"))
+    assert mistakes_that_differ(book, expected) == {
+        "a subagent repairs its answer": [["failed", ""], ["done", "Count(birds=7)"]],
+        "a subagent gives JSON in prose": [["failed", ""], ["done", "Count(birds=7)"]],
+    }
+    assert server.bodies == []
 
 
 def dump_of(workspace):

@@ -3,6 +3,9 @@
 Replay must not depend on these words, so each phrase has a name that stands for it in a cache key.
 To reword one, change it here and add the new text to `phrases.json`. That file lists every wording
 that a store or a recording may hold, so nothing is ever removed from it.
+
+Errors that reach a model, such as a tool's, count in cache keys word for word. To reword one, make
+it a phrase with both texts, and add a migration that works out the store's keys again.
 """
 
 import json
@@ -180,6 +183,10 @@ CHANGED_IN_WORKTREE = Phrase(
     "[It changed {files} in its own worktree, for the user to apply. Your files do not have those "
     "changes.]",
 )
+CUT_AT_MAX_TOKENS = Phrase(
+    "cut at max tokens", "The answer was cut at max_tokens. Ask for less, or raise `max_tokens`."
+)
+LAST_STEP_FAILED = Phrase("last step failed", "Its last step ended as {status}: ")
 NO_OUTPUT = Phrase("no output", "(no output)")
 
 ANSWER_CUT = Phrase(

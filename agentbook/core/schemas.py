@@ -6,6 +6,7 @@
 """
 
 import json
+import re
 from collections.abc import Callable
 from functools import cache, lru_cache
 from typing import Any, TypeVar, get_origin
@@ -76,6 +77,15 @@ class Schema:
                 problems.append(error)
                 misfits.append(data)
         raise problems[0]
+
+    def parse_as_first_release(self, answer: str) -> Any:
+        """Judge an answer as 0.1.0 did, so that a replay asks for exactly the repairs it stored."""
+        fenced = re.findall(r"(?ms)^```(?:json)?[ \t]*\n(.*?)\n```[ \t]*$", answer)
+        try:
+            data = json.loads(fenced[-1] if fenced else answer)
+        except ValueError as error:
+            raise MismatchError(f"it is not JSON ({error}).") from None
+        return self._check(data, False)
 
 
 def _is_alike(first: object, second: object) -> bool:

@@ -119,8 +119,12 @@ class Agent:
                 return outcome
         else:
             await self._start_afresh(loop)
-        # A repair changes the answer, so the output is worked out first.
+        first_answer = self.conversation.answer
         output = await self._validated_output(loop)
+        if self.job.parent and self.conversation.is_from_recording and loop.replays_first_release:
+            # Release 0.1.0 gave a parent the answer from before any repair. The parent's next
+            # response is recorded for that text alone.
+            return replace(first_answer, status="done", output=output)
         return replace(self.conversation.answer, status="done", output=output)
 
     def partial_outcome(self) -> Outcome:
@@ -274,6 +278,8 @@ class Agent:
         while True:
             try:
                 answer = conversation.answer
+                if loop.replays_first_release and not answer.scripted:
+                    return Schema(schema).parse_as_first_release(answer.text)
                 return Schema(schema).parse(answer.text, is_strict=not answer.scripted)
             except MismatchError as error:
                 mismatch = str(error)

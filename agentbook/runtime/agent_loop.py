@@ -11,7 +11,7 @@ from agentbook.core import phrases
 from agentbook.core.cache_entries import CacheEntry
 from agentbook.core.history import History
 from agentbook.core.messages import Json, calls_in, text_block, text_of
-from agentbook.core.protocols import WAYS_ON, Reply, context_tokens_of
+from agentbook.core.protocols import WAYS_ON, context_tokens_of
 from agentbook.runtime import tool_calls
 from agentbook.runtime.approvals import Approver
 from agentbook.runtime.context_window import messages_for, prompt_tokens
@@ -29,7 +29,7 @@ from agentbook.tools.tool import ToolContext
 ENDINGS = ("end_turn", "stop_sequence", "tool_use")
 PAUSES = ("pause_turn", "compaction")
 TRUNCATIONS = {
-    "max_tokens": "The answer was cut at max_tokens. Ask for less, or raise `max_tokens`.",
+    "max_tokens": phrases.CUT_AT_MAX_TOKENS(),
     "model_context_window_exceeded": "The answer was cut at the model's context window. " + WAYS_ON,
 }
 
@@ -46,6 +46,12 @@ class AgentLoop:
     python: PythonState
     _replayed: CacheEntry | None = field(init=False, default=None)
     """The cache entry that the last response came from, if any."""
+
+    @property
+    def replays_first_release(self) -> bool:
+        """Whether 0.1.0 stored the last response. No other release leaves out the date."""
+        replayed = self._replayed
+        return replayed is not None and not any(map(phrases.is_ambient, replayed.history.blocks()))
 
     async def run(self, *, is_done: bool = False) -> None:
         """Take steps until the model is done and has seen every result and message."""
@@ -74,7 +80,7 @@ class AgentLoop:
                 await self._take_last_turn()
                 raise
             result = await self._ask_model()
-            reply, content = result.reply, self._usable_content(result.reply)
+            reply, content = result.reply, _usable_content(result)
             content = conversation.add_response(content, scripted=False, is_signed=result.is_signed)
             if reply.stop_reason in TRUNCATIONS:
                 raise Halt("limited", TRUNCATIONS[reply.stop_reason])
@@ -90,7 +96,7 @@ class AgentLoop:
                 conversation.add_user_message(phrases.NO_SUCH_ANSWER(id=unknown[0]))
                 continue
             if not may_nudge:
-                model = self.settings.model.name
+                model = result.request.model
                 raise Halt("failed", f"{model} gave an empty answer twice. Reword the prompt.")
             may_nudge = False
             conversation.add_user_message(phrases.EMPTY_REPLY())
@@ -126,12 +132,13 @@ class AgentLoop:
         conversation = self.conversation
         # A paused response must be continued as it is, so no message can follow it.
         is_paused = not conversation.history.last or conversation.history.last["role"] != "user"
-        if is_paused or (self._replayed and _predates_last_turns(self._replayed)):
+        # Release 0.1.0 gave no last turn, so a replay of its runs must ask for nothing more.
+        if is_paused or self.replays_first_release:
             return
         conversation.add_user_message(phrases.LAST_TURN())
         try:
             result = await self._ask_model(is_last_turn=True)
-            content = self._usable_content(result.reply)
+            content = _usable_content(result)
         except Halt as halt:
             if halt.status == "cancelled":
                 raise
@@ -194,19 +201,19 @@ class AgentLoop:
             is_last_turn,
         )
 
-    def _usable_content(self, reply: Reply) -> list[Json]:
-        """What a reply adds to the history. A refusal or an unknown stop reason ends the task."""
-        model, reason = self.settings.model.name, reply.stop_reason
-        if reason == "refusal":
-            category = f" ({reply.refusal_category})" if reply.refusal_category else ""
-            raise Halt("failed", f"{model} declined this request{category}. Reword it.")
-        if reason not in (*ENDINGS, *PAUSES, *TRUNCATIONS):
-            problem = f"{model} stopped early ({reason})."
-            raise Halt("failed", f"{problem} None of its calls were run. Try again.")
-        # Under any stop reason but "tool_use", a call may be cut short, so it is dropped.
-        return [
-            block for block in reply.content if reason == "tool_use" or block["type"] != "tool_use"
-        ]
+
+def _usable_content(result: ModelResult) -> list[Json]:
+    """What a reply adds to the history. A refusal or an unknown stop reason ends the task."""
+    # In a replay, the model that wrote the reply need not be the book's.
+    model, reply, reason = result.request.model, result.reply, result.reply.stop_reason
+    if reason == "refusal":
+        category = f" ({reply.refusal_category})" if reply.refusal_category else ""
+        raise Halt("failed", f"{model} declined this request{category}. Reword it.")
+    if reason not in (*ENDINGS, *PAUSES, *TRUNCATIONS):
+        problem = f"{model} stopped early ({reason})."
+        raise Halt("failed", f"{problem} None of its calls were run. Try again.")
+    # Under any stop reason but "tool_use", a call may be cut short, so it is dropped.
+    return [block for block in reply.content if reason == "tool_use" or block["type"] != "tool_use"]
 
 
 def with_usable_tools(settings: RequestSettings, history: History) -> RequestSettings:
@@ -217,11 +224,3 @@ def with_usable_tools(settings: RequestSettings, history: History) -> RequestSet
     if not usable:
         return settings
     return replace(settings, toolset=toolset.leaving_out(toolset.left_out - usable))
-
-
-def _predates_last_turns(entry: CacheEntry) -> bool:
-    """Whether a release that gave no last turn stored this. Its replay must ask for nothing more.
-
-    Those releases gave no date either.
-    """
-    return not any(map(phrases.is_ambient, entry.history.blocks()))

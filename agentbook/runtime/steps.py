@@ -9,6 +9,7 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from agentbook.core import phrases
 from agentbook.core.actions import STEP, STEP_ALL, StepText, Task, ToolCall
 from agentbook.core.errors import shorten
 from agentbook.core.events import Outcome
@@ -138,7 +139,7 @@ def _tool_use_block(loop: AgentLoop, action: object, index: int) -> Json:
 
 def _answer_with(conversation: Conversation, value: Any) -> None:
     if isinstance(value, Result) and value.error:
-        raise Halt("failed", f"Its last step ended as {value.status}: {value.error}")
+        raise Halt("failed", phrases.LAST_STEP_FAILED(status=value.status) + value.error)
     if isinstance(value, str):
         text, output = str(value), getattr(value, "output", None)
     else:
