@@ -518,4 +518,7 @@ def has_edit_below(record):
 
 def test_a_plans_answer_stays_its_last_tasks_when_that_gets_its_inputs_as_text(book):
     run = book.plan({"facts": Task("worker", "find"), "page": Task("worker", "write {{facts}}")})
-    assert run.rerun("page", prompt="write anew").text == "echo: write anew"
+    edited = run.rerun("page", prompt="write anew")
+    assert edited.text == "echo: write anew"
+    again = edited.rerun("page", prompt="once more")
+    assert again.text == again.rerun("facts", prompt="seek").text == "echo: once more"

@@ -215,6 +215,8 @@ class PlannedCall(TypedDict):
     isolation: str | None
     inserted: dict[str, str]
     """By reference, the text of each variable in the template."""
+    earlier_inputs: NotRequired[list[str]]
+    """The labels that the template held before a rerun's edit took them out."""
 
 
 class FollowUp(TypedDict):

@@ -86,8 +86,7 @@ class Plan:
         """The answers of the tasks that nothing depends on."""
         needed = {label for labels in self._needs.values() for label in labels}
         # In a rerun, an edited prompt may hold the text of its inputs in place of their labels.
-        past = self._past_tasks
-        needed |= {past[key].description for task in past.values() for key in task.inputs}
+        needed = needed.union(*map(self._inputs_of, self._past_tasks.values()))
         outcomes = {label: agent.job.outcome for label, agent in self._agents.items()}
         last = {label: one for label, one in outcomes.items() if label not in needed}
         if len(last) == 1:
@@ -101,6 +100,11 @@ class Plan:
     async def clean_up(self) -> None:
         """A plan has no next turn, so its agents' Python is not kept."""
         await self.job.context.interpreters.close(self.job.context.owner)
+
+    def _inputs_of(self, past: TaskRecord) -> set[str]:
+        """The labels that a task's prompt held in the original run, or in a run before that."""
+        labels = {self._past_tasks[key].description for key in past.inputs}
+        return labels.union(past.call.get("earlier_inputs", ()))
 
     async def _prompt_of(self, agent: Agent) -> str:
         """A task's prompt, as soon as the tasks that it needs have ended."""
@@ -147,6 +151,8 @@ class Plan:
         with errors_about(f"@{label}"):
             check_fits(media)
         past, original = self._past_tasks.get(key), self.job.context.original
+        if past and (dropped := self._inputs_of(past).difference(self._needs[label])):
+            call["earlier_inputs"] = sorted(dropped)
         return TaskSpec(
             key,
             key,
