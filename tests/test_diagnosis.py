@@ -86,6 +86,7 @@ def test_a_sequence_that_was_needed_is_not_blamed(book, told):
     book.define(agent("broken", steps=lambda context: (yield 1 / 0)))
     write = calls([["Write", {"file_path": "a.txt", "content": "x"}]])
     for first, second in [
+        (task("one"), task("one")),
         (task("one"), task("two", attach=["$AGENT"])),
         (task("one"), task("two", resume="$AGENT")),
         (task("one", "broken"), task("two")),

@@ -102,6 +102,7 @@ def _independent_stages(facts: RunFacts, parent: TaskRecord) -> list[list[Stage]
     groups: list[list[Stage]] = [[]]
     seen: set[TaskRecord] = set()
     new_words: set[str] = set()
+    asked: set[tuple[str, str]] = set()
     for stage in parent.stages:
         # Later tasks may depend on this stage in ways that their prompts do not show: they may
         # react to a failure, or read a file that it wrote. A supposed task takes no time, so none
@@ -114,9 +115,14 @@ def _independent_stages(facts: RunFacts, parent: TaskRecord) -> list[list[Stage]
         branches = parent.has_steps and any(
             task.agent != earlier[0].agent for task in stage for earlier in groups[-1][-1:]
         )
+        # A model that asks for a task again is retrying it, because of the earlier result.
+        requests = {(task.agent, task.prompt) for task in stage}
+        is_retry = not (parent.has_steps or asked.isdisjoint(requests))
+        asked |= requests
         if (
             stands_alone
             or branches
+            or is_retry
             or any(_depends(facts, task, seen, new_words) for task in stage)
         ):
             groups.append([])
