@@ -1,5 +1,7 @@
 """Bedrock, Vertex and Foundry: their ids, prices, streams and errors."""
 
+import sys
+
 import anthropic
 import pytest
 from harness import agent, calls, says
@@ -124,3 +126,11 @@ def test_a_cloud_names_its_own_credentials(book_on, server, cloud, status, advic
     with pytest.raises(RunError, match=rf"\(The token has expired\).*{advice}") as caught:
         book_on(client_for(cloud, server)).spawn("lead", "hello")
     assert "ANTHROPIC_API_KEY" not in str(caught.value)
+
+
+def test_bedrock_without_its_libraries_says_what_to_install(book_on, server, monkeypatch):
+    keys = {"aws_access_key": "dummy", "aws_secret_key": "dummy", "aws_region": "eu-west-1"}
+    book = book_on(anthropic.AsyncAnthropicBedrock(base_url=server.url, **keys))
+    monkeypatch.setitem(sys.modules, "botocore.auth", None)
+    with pytest.raises(RunError, match=r'botocore.auth. Run: pip install "anthropic\[bedrock\]"$'):
+        book.spawn("lead", "hello")

@@ -110,6 +110,12 @@ class Claude:
                 if self.capabilities != assumed:
                     raise AdaptedError(shorten(refusal, 300)) from error
             raise describe_failure(error, self.name, self.client, request.idle) from error
+        except ModuleNotFoundError as error:
+            # The SDK imports a cloud's libraries only when it signs or reads a request.
+            if not (extra := cloud_of(self.client).extra):
+                raise
+            problem = f"The client needs the module {error.name}"
+            raise ModelError(f'{problem}. Run: pip install "anthropic[{extra}]"') from error
         finally:
             if usages := response.usages(request.max_tokens):
                 meter.usage, meter.cost = sum(usages, Usage()), self._cost_of(usages, response)

@@ -20,14 +20,18 @@ class Cloud:
     max_request_mb: int = 32
     sends_pings: bool = True
     """Whether it keeps a stream busy while the model thinks."""
+    extra: str | None = None
+    """The extra of the anthropic package that installs the cloud's libraries."""
 
 
 _AWS_CREDENTIALS = "the client's api_key or AWS credentials, and what their IAM policy allows"
 _GOOGLE_CREDENTIALS = "the client's Google credentials (`gcloud auth application-default login`)"
 
 ANTHROPIC = Cloud()
-BEDROCK = Cloud(_AWS_CREDENTIALS, web_tools=(), max_request_mb=20, sends_pings=False)
-MANTLE = Cloud(_AWS_CREDENTIALS, web_tools=(), max_request_mb=20)
+BEDROCK = Cloud(
+    _AWS_CREDENTIALS, web_tools=(), max_request_mb=20, sends_pings=False, extra="bedrock"
+)
+MANTLE = Cloud(_AWS_CREDENTIALS, web_tools=(), max_request_mb=20, extra="bedrock")
 VERTEX = Cloud(
     _GOOGLE_CREDENTIALS, web_tools=("WebSearch",), has_only_basic_web_tools=True, max_request_mb=30
 )
@@ -35,7 +39,7 @@ _BY_CLIENT_CLASS = {
     "AsyncAnthropicBedrock": BEDROCK,
     "AsyncAnthropicBedrockMantle": MANTLE,
     "AsyncAnthropicVertex": VERTEX,
-    "AsyncAnthropicAWS": Cloud(_AWS_CREDENTIALS),
+    "AsyncAnthropicAWS": Cloud(_AWS_CREDENTIALS, extra="aws"),
     "AsyncAnthropicGoogleCloud": Cloud(_GOOGLE_CREDENTIALS),
     "AsyncAnthropicFoundry": Cloud(
         "the client's api_key (ANTHROPIC_FOUNDRY_API_KEY) or its Azure token provider",
