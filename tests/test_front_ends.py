@@ -214,6 +214,26 @@ def test_an_untrusted_notebook_gets_its_run_back_and_nothing_else_is_trusted(ope
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("open_page", ["JupyterLab", "Notebook 7"], indirect=True)
+def test_a_question_can_be_answered_after_an_untrusted_notebook_is_reloaded(open_page, gate):
+    page = open_page(
+        "ask = lambda call: 'ask' if call.name == 'wait' else True\n%agentbook --approve ask",
+        f"%spawn lead {HALF_HELD}",
+    )
+    page.run(1)
+    expect(page.run(2).locator(".question")).to_contain_text("slow wants to use wait.")
+    saves_what_had_finished(page, 2, "echo: quick")
+    notebook = page.saved()
+    notebook.metadata.title = "Changed, so that its signature no longer holds."
+    nbformat.write(notebook, page.path)
+    page.reload()
+    is_half_done(page.output(2))
+    gate.touch()
+    page.output(2).get_by_role("button", name="Allow", exact=True).click()
+    is_finished(page.output(2))
+
+
+@pytest.mark.slow
 def test_after_a_restart_a_cell_shows_what_had_finished_and_lines_that_work(open_page, gate):
     page = open_page(f"%%fork --background\n{FORK}", f"%spawn lead {HALF_HELD}", "")
     for index, answer in ((1, "echo: at once"), (2, "echo: quick")):

@@ -2,6 +2,7 @@
 // and the file hold what has finished. At the end it puts the finished output in their place.
 
 const WIDGET = "application/vnd.jupyter.widget-view+json";
+const QUESTIONS_PLACE = /^<div class="agentbook-questions-[0-9a-f-]+"><\/div>$/;
 const KERNEL_IS_GONE = ["restarting", "autorestarting", "terminating", "dead"];
 
 function initialize({ model }) {
@@ -65,7 +66,7 @@ function initialize({ model }) {
   // An output from the kernel is trusted, but trust is given to a whole cell. So it is given only
   // once nothing that came from the file could run a script.
   function trust(cell, index, saved) {
-    if (!outputsOf(cell).every(({ type }, at) => at === index || ["stream", "error"].includes(type))) return;
+    if (!outputsOf(cell).every((output, at) => at === index || isInert(output))) return;
     cell.outputs.set(index, saved);
     cell.trusted = true;
   }
@@ -105,6 +106,13 @@ function initialize({ model }) {
   model.on("msg:custom", receive);
   send({ type: "opened" });
   return stop;
+}
+
+// Says whether an output is plain text, or the empty element that questions.py leaves for its list.
+function isInert({ type, data }) {
+  if (["stream", "error"].includes(type)) return true;
+  const isPlace = (html) => typeof html === "string" && QUESTIONS_PLACE.test(html);
+  return Object.entries(data).every(([mimetype, value]) => mimetype === "text/plain" || (mimetype === "text/html" && isPlace(value)));
 }
 
 function displayOf(data, id) {
