@@ -1,6 +1,7 @@
 """Comparisons and maps outlive their kernel: opened, resumed, rescored, versioned and deleted."""
 
 import json
+import re
 import signal
 import sqlite3
 import subprocess
@@ -11,7 +12,7 @@ from pathlib import Path
 
 import pandas
 import pytest
-from harness import agent, calls, says, script, task, until
+from harness import agent, calls, says, script, shown, task, until
 
 from agentbook import Book, Branch, Limits, UsageError, scorers
 from agentbook.magics.sessions import listing
@@ -122,6 +123,9 @@ book.compare(branches, cases=cases, score=score, name="x", stop_early={stops_ear
     assert "cut short" in listed(book)
     result = book.open_comparison("x")
     assert "stopped by an interrupt, a crash or the usd limit" in result.verdict
+    # With early stopping, the store may not yet have had any of the runs that were going.
+    assert stops_early or re.search(r"\d cut short", shown(result))
+    assert not re.search(r"\d stopped", shown(result).replace(result.verdict, ""))
     result.resume()
     assert len(server.bodies) == 12 - done > 0
     assert list(result.to_pandas()["contains yes"]) == [1, 0] * 6

@@ -116,6 +116,8 @@ class Row:
     """The error of each scorer that gave no score, by the scorer's name."""
     is_limited: bool = False
     """Whether it answered only as far as a limit of its own, such as `max_turns`, let it."""
+    is_cut_short: bool = False
+    """Whether it is unfinished because its kernel died."""
 
 
 @dataclass(frozen=True)

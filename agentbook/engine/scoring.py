@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from agentbook.analysis.standings import Row, State
 from agentbook.analysis.timing import unqueued_seconds
 from agentbook.core.errors import UsageError, shorten
+from agentbook.core.events import CUT_SHORT
 from agentbook.core.limits import is_about_limit
 from agentbook.engine.run_spec import Batch, RunSpec
 from agentbook.engine.score_functions import Judge, Scorer, marks_in, shuffled
@@ -75,6 +76,7 @@ class Trial:
             record.usage.total_tokens,
             record.cost,
             is_limited=state == "answered" and record.status == "limited",
+            is_cut_short=record.top.error == CUT_SHORT,
         )
 
 

@@ -196,6 +196,8 @@ def status_of(trial: Row | None, scorer: str | None) -> str:
     """How a trial ended, in the words of the scoreboard."""
     if trial is None:
         return NOT_RUN
+    if trial.is_cut_short:
+        return "cut short"
     if trial.state != "answered":
         return _STATUSES[trial.state]
     if scorer is not None and scorer not in trial.scores:

@@ -7,7 +7,6 @@ from functools import cached_property
 
 from agentbook.analysis.standings import Estimate, Standing, Standings, score_text
 from agentbook.core.errors import shorten
-from agentbook.core.events import CUT_SHORT
 from agentbook.core.records import RunRecord
 from agentbook.models.catalog import OFFLINE
 from agentbook.views import labels
@@ -96,7 +95,7 @@ class Scoreboard:
                 ("log", "Replayed requests cost nothing, so compare tokens and not dollars.")
             )
         fix = "`%fork --resume` or `.resume()` runs them again."
-        if cut_short := sum(record.top.error == CUT_SHORT for record in self.trials):
+        if cut_short := sum(row.is_cut_short for row in self.standings.rows):
             notes.append(("warning", f"{cut_short:,} of the runs were cut short. {fix}"))
         if stopped := sum(row.state == "unfinished" for row in self.standings.rows) - cut_short:
             notes.append(
@@ -140,9 +139,11 @@ class Scoreboard:
 
     def _row(self, standing: Standing, has_leads: bool) -> list[Cell]:
         states = Counter(row.state for row in standing.rows)
+        cut_short = sum(row.is_cut_short for row in standing.rows)
         problems = {
             "failed": states["failed"],
-            "stopped": states["unfinished"],
+            "stopped": states["unfinished"] - cut_short,
+            "cut short": cut_short,
             "lost": states["lost"],
             "unscored": sum(bool(row.errors) for row in standing.rows),
         }

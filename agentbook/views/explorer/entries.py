@@ -378,7 +378,7 @@ def _activity(task: TaskRecord, budget: SizeBudget) -> Iterator[Json]:
                 if thinking := thinking_of(event.content):
                     yield {"thought": truncate(thinking, budget.text)}
                 if (text := text_of(event.content)) and text != task.text:
-                    yield {"said": truncate(text, budget.text)}
+                    yield {"text": truncate(text, budget.text)}
                 if responses in stages:
                     yield {"stage": responses}
                 responses += 1

@@ -1,11 +1,12 @@
 // The grid of a comparison's cases against its branches, and the case that is open below it.
 
 const PAGE_ROWS = 12;
-const STATUS_MARKS = { done: "✓", failed: "✗", stopped: "⊘", lost: "↯", unscored: "?", limited: "!", running: "◐", "not run": "–" };
+const STATUS_MARKS = { done: "✓", failed: "✗", stopped: "⊘", "cut short": "⊘", lost: "↯", unscored: "?", limited: "!", running: "◐", "not run": "–" };
 const STATUS_HELP = {
   failed: "the run failed",
   lost: "lost to an outage",
-  stopped: "by an interrupt, a crash or the usd limit",
+  stopped: "by an interrupt or the usd limit",
+  "cut short": "its kernel died",
   unscored: "the scorer gave no score",
   limited: "it hit a limit",
   "not run": "never started",

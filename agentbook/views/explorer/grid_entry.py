@@ -1,9 +1,9 @@
 """The grid of a comparison's cases, as the JSON that grid.js draws."""
 
 from collections import Counter
-from collections.abc import Sequence
 
 from agentbook.analysis.standings import Row
+from agentbook.core.history import fair_length
 from agentbook.core.messages import Json
 from agentbook.views import labels
 from agentbook.views.case_grid import CaseGrid, ScoreGrid, status_of
@@ -19,11 +19,11 @@ def grid_entry(grid: CaseGrid, max_chars: int) -> Json:
     cases = [row.text for row in grid.rows[: grid.cases]]
     lengths = [len(text) for one in texts.values() for text in one.values()]
     case_chars = max(
-        _longest_kept([*lengths, *map(len, cases)], max_chars),
+        fair_length([*lengths, *map(len, cases)], max_chars),
         min(MIN_CASE_CHARS, max_chars // len(cases)),
     )
     rest = max_chars - sum(min(len(text), case_chars) for text in cases)
-    run_chars = _longest_kept(lengths, rest)
+    run_chars = fair_length(lengths, max(rest, 0))
     positions = Counter[str]()
 
     def run_entry(trial: Row | None) -> Json | None:
@@ -103,12 +103,3 @@ def _rounded(shade: float | None) -> float | None:
 def _cut(text: str, max_chars: int) -> tuple[str, int]:
     """The start of the text, and the number of characters that are left out."""
     return text[:max_chars], max(len(text) - max_chars, 0)
-
-
-def _longest_kept(lengths: Sequence[int], total: int) -> int:
-    """The length to which the longest texts must be cut, so that all fit into `total`."""
-    for index, length in enumerate(sorted(lengths)):
-        if length > (share := total // (len(lengths) - index)):
-            return max(share, 0)
-        total -= length
-    return max(lengths, default=0)

@@ -72,7 +72,7 @@ function inspectorView(app) {
   }
 
   function activity(item, key, panel, children) {
-    if (item.said) return make("pre", item.said);
+    if (item.text) return make("pre", item.text);
     if (item.thought) return folded(key, [make("b", "Thinking"), make("span.soft.grow", item.thought.slice(0, 120))], make("pre.soft", item.thought));
     if (item.summary) return folded(key, [make("b", "Compacted"), make("span.soft.grow", `at ${item.at} tokens, to this summary`)], make("pre", item.summary));
     if (item.message) return make(".message", make("span.soft", "You told it"), make("pre", item.message));
