@@ -18,6 +18,9 @@ AS_WRITTEN = [
     "Call f(*args, **kwargs) with snake_case_name and List<int>.",
     r"Open C:\Users\_me\.config, \\server\share\*.txt and pkg\__init__.py.",
     "Fuel is $5 and rope is $6, or US$ 7 in ~/a and ~/b.",
+    "Use __FILE__ and __LINE__, COUNT(*) or MAX(*), and ignore **/node_modules/**.",
+    r"Match ^\d+\.\d+$, \[\w+\] or 1\.5, and solve \(x\).",
+    'Call handlers[name](event) or rows[0][1](x) on items[*].a, items[*].b and "*" or "*".',
     "[1]: https://example.org/report",
 ]
 TABLE = "| name | type | price |\n|---|---|--:|\n| a | `int | None` | $5 |\n| b | x \\| y | $6 |"
@@ -74,6 +77,42 @@ def test_tables_code_and_json_lose_nothing(formatted):
     assert shown.pre.text == code
     data = '{\n  "a": "*x* \\"y\\"",\n  "b": [1]\n}'
     assert formatted(data).pre.text == data
+
+
+def test_a_link_may_follow_a_word(formatted):
+    shown = formatted("It is dear[1](https://example.org/a), see [the notes](notes.md).")
+    assert [one["href"] for one in shown.select("a")] == ["https://example.org/a", "notes.md"]
+
+
+@pytest.mark.parametrize(
+    ("table", "cells"),
+    [
+        ("| a | b |\n|---|---|\n| grep a|b | $5 |", ["grep a|b", "$5"]),
+        ("| a | b |\n|---|---|\n| x | y | z |", ["x", "y | z"]),
+        ("a | b\n--|--\n`int|None` | optional", ["int|None", "optional"]),
+        ("> |a|b|\n> |:-|-:|\n> |x|y|z|", ["x", "y|z"]),
+        ("| a |\r\n|---|\r\n| x | y |\r\n", ["x | y"]),
+        ("| a |\n|---|\n| 1 |\n## Next\n| a | b |\n|---|---|\n| x | y |", ["x", "y"]),
+    ],
+)
+def test_a_row_with_a_stray_pipe_loses_no_cell(formatted, table, cells):
+    assert [cell.text for cell in formatted(table).select("tr")[-1]] == cells
+
+
+@pytest.mark.parametrize(
+    ("answer", "counted", "written"),
+    [
+        ("1. a\n2. b\n   - c", ["a", "bc"], []),
+        ("1. a\n1. b", ["a", "b"], []),
+        ("1. a\n```\nls\n```\n2. b\n```\npwd\n```\n3. c", ["a"], ["2. b", "3. c"]),
+        ("2019. Built\n\n2024. Sold\n      1. x", ["x"], ["2019. Built", "2024. Soldx"]),
+        ("1) a\n3) c", [], ["1) a", "3) c"]),
+    ],
+)
+def test_a_lists_numbers_stay_as_written_without_attributes(formatted, answer, counted, written):
+    shown = formatted(answer)
+    assert [one.text for one in shown.select("ol > li")] == counted
+    assert [" ".join(one.text.split()) for one in shown.select("[role=listitem]")] == written
 
 
 def test_a_large_live_run_formats_its_first_answers_and_the_chosen_one(offline):

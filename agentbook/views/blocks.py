@@ -45,8 +45,11 @@ _HIDDEN_BY_NBCONVERT = "lm-Widget lm-mod-hidden hide"
 """The style sheets of nbconvert's lab and classic templates hide an element with these classes."""
 _STRUCK = "text-decoration:line-through"
 _BLOCK = "margin:4px 0 8px 0"
+_LIST = f"{_BLOCK};padding-left:32px"
+_LIST_NUMBER = "display:inline-block;min-width:32px;margin-left:-32px;text-align:right"
 _MARKDOWN_ELEMENTS: dict[str, tuple[str, dict[str, str]]] = {
     "p": ("div", {"style": _BLOCK}),
+    "ol": ("ol", {"style": _LIST}),
     "blockquote": ("blockquote", {"style": f"{_BLOCK};padding:0 12px;border-left:{RULE}"}),
     "table": ("table", {"style": f"{_BLOCK};border-collapse:collapse;table-layout:auto"}),
     "tr": ("tr", {"style": f"background:none;border-bottom:{RULE}"}),
@@ -200,6 +203,8 @@ def markdown(text: str) -> Markup:
         if pieces and token.block and token.level == 0 and token.nesting >= 0:
             pieces.append(gap())
         pieces.append(element("div") if token.type == "softbreak" else _rendered(token))
+        if number := token.meta.get("number"):
+            pieces.append(element("span", f"{number}\u00a0", style=_LIST_NUMBER))
     return Markup("".join(pieces))
 
 
@@ -246,6 +251,11 @@ def _rendered(token: "Token") -> str:
 
 def _element_for(token: "Token") -> tuple[str, dict[str, str]]:
     own = {name: str(value) for name, value in token.attrs.items()}
+    if token.meta.get("has_own_numbers"):
+        # An `ol` would be numbered anew, since the sanitizer drops `start` and `value`.
+        return "div", {"role": "list", "style": _LIST} if token.tag == "ol" else {
+            "role": "listitem"
+        }
     if token.tag in ("th", "td"):
         return "td", {"style": f"{own.get('style', 'text-align:left')};padding:3px 10px"}
     if token.type.startswith("heading"):
