@@ -78,7 +78,8 @@ class Kernel:
     def start(self, code, cell_id=None, *, allow_stdin=False):
         content = {"code": code, "silent": False, "store_history": True}
         content |= {"allow_stdin": allow_stdin, "user_expressions": {}, "stop_on_error": False}
-        metadata = {"cellId": cell_id} if cell_id else {}
+        # As JupyterLab does, this sends some metadata even without an id.
+        metadata = {"recordTiming": False} | ({"cellId": cell_id} if cell_id else {})
         message = self.client.session.msg("execute_request", content, metadata=metadata)
         self.client.shell_channel.send(message)
         return self._cells.setdefault(message["msg_id"], Cell(message["msg_id"]))

@@ -1,5 +1,6 @@
 """Interrupts, exits, the terminal and nbclient: the places where agentbook runs."""
 
+import json
 import re
 import subprocess
 import sys
@@ -179,6 +180,27 @@ def test_nbclient_saves_a_background_runs_last_picture(tmp_path):
     NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
     (output,) = notebook.cells[1].outputs
     assert "✓ done" in output.data["text/plain"]
+
+
+@pytest.mark.slow
+def test_nbclient_keeps_a_runs_texts_only_in_its_output(tmp_path):
+    cells = [
+        "%load_ext agentbook\nbook = %agentbook --model offline\nsecret = 'Z' * 8",
+        "%spawn general-purpose {{secret}}",
+        "import asyncio\nfrom agentbook import AgentDefinition, Task, ToolCall\n"
+        "async def nap():\n    'Naps.'\n    await asyncio.sleep(60)\n"
+        "def go(_):\n    yield Task('general-purpose', secret)\n    yield ToolCall('nap', {})\n"
+        "book.define(AgentDefinition(name='x', description='x', steps=go, tools=['Task', nap]))\n"
+        "run = %spawn x --background go",
+        "while not (run.tasks and run.tasks[0].finished):\n    await asyncio.sleep(0.1)\n"
+        "await asyncio.sleep(3)",
+    ]
+    notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)))
+    NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
+    assert "widgets" not in notebook.metadata
+    assert WIDGET not in json.dumps(notebook)
+    (unfinished,) = notebook.cells[2].outputs
+    assert re.search(r"unfinished\n1 of 1 .*%dag \w+", unfinished.data["text/plain"], re.S)
 
 
 HELD = """

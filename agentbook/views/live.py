@@ -61,6 +61,12 @@ def can_redraw() -> bool:
     return hasattr(shell, "kernel") and hasattr(getattr(shell, "display_pub", None), "session")
 
 
+def has_page() -> bool:
+    """False under nbclient, which sends no metadata with a cell, and allows no input."""
+    request = getattr(get_ipython(), "parent_header", {})
+    return bool(request.get("metadata") or request.get("content", {}).get("allow_stdin", True))
+
+
 class CellOutput(ABC):
     def __init__(self, subject: Subject, view: Viewer) -> None:
         self.subject, self._view = subject, view
@@ -205,7 +211,9 @@ class WidgetOutput(JupyterOutput):
     def __init__(self, subject: Subject, view: Viewer, *, stoppable: bool) -> None:
         from agentbook.views.explorer.widget import LiveExplorer
 
-        self._widget = LiveExplorer(self._listen if stoppable else None)
+        # nbclient would keep a widget's texts in the notebook's metadata, where clearing the
+        # outputs does not reach them.
+        self._widget = LiveExplorer(self._listen if stoppable else None) if has_page() else None
         self._handle = DisplayHandle()
         super().__init__(subject, view)
 
@@ -218,6 +226,12 @@ class WidgetOutput(JupyterOutput):
     def _draw_first(self, output: OutputView) -> None:
         self._show_in_widget(output)
         self._display()
+
+    def _draw(self, output: OutputView) -> None:
+        before = self._unfinished
+        super()._draw(output)
+        if not self._widget and self._unfinished != before:
+            self._handle.update(self._unfinished, raw=True)
 
     def _display(self) -> None:
         from agentbook.views.explorer.restorer import origin_of_request
