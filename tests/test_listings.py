@@ -41,6 +41,12 @@ def test_tasks_counts_only_what_is_done_and_sessions_takes_list(kernel, server):
     assert "No session matches 'list'" in kernel.run("%sessions list list").text
 
 
+def test_agents_takes_list_and_dag_finds_a_run_that_python_started(kernel):
+    assert kernel.run("%agents list").text == kernel.run("%agents").text
+    assert "lead" not in kernel.run("%agents list worker").text
+    assert "echo: anchor" in kernel.run("book.spawn('worker', 'anchor');\n%dag").text
+
+
 @pytest.mark.slow
 def test_worktrees_are_told_apart_by_branch_case_and_repeat(writing, repository):
     writing.run(

@@ -112,9 +112,6 @@ def _save(book: Book, line: str) -> bundles.Bundle:
     return bundles.of_remark(f"Saved {', '.join(map(as_typed, paths))}.")
 
 
-ACTIONS = {"show": _show, "load": _load, "remove": _remove, "check": _check, "save": _save}
-
-
 def _search(book: Book, line: str) -> bundles.Bundle:
     from agentbook.models.offline.words import stems
 
@@ -130,6 +127,16 @@ def _search(book: Book, line: str) -> bundles.Bundle:
     found = [one for one in found if hits(f"{one.name} {one.description}".lower()) == len(words)]
     found.sort(key=lambda agent: -hits(agent.name.lower()))
     return _listing(book, found, "" if found else f"No agent matches {line.strip()!r}.")
+
+
+ACTIONS = {
+    "list": _search,
+    "show": _show,
+    "load": _load,
+    "remove": _remove,
+    "check": _check,
+    "save": _save,
+}
 
 
 def _listing(book: Book, found: list[AgentDefinition], caption: str) -> bundles.Bundle:

@@ -4,14 +4,13 @@ from collections.abc import Sequence
 from weakref import WeakKeyDictionary
 
 from agentbook.api.book import Book
-from agentbook.api.handles import state_of
 from agentbook.core.errors import UsageError
 from agentbook.engine.comparisons import ComparisonState
 from agentbook.engine.state import RunState, SessionState
 from agentbook.magics import flags
 from agentbook.magics.notebook import Notebook
 from agentbook.magics.parsing import parse_whole
-from agentbook.magics.subjects import Subject, find_subject, subject_of
+from agentbook.magics.subjects import Subject, everything_run, find_subject
 from agentbook.study.catalog import LABS
 from agentbook.study.verdicts import Lab, Verdict, bundle_of
 from agentbook.views import bundles
@@ -32,7 +31,7 @@ def lab(book: Book, notebook: Notebook, line: str) -> Verdict | None:
         notebook.show(chosen.solved() if "solution" in parsed.options else chosen.hinted())
         return None
     named = [find_subject(book, one, notebook.variables()) for one in names]
-    runs = _runs_in(named or _in_order(book, notebook.last))
+    runs = _runs_in(named or everything_run(book, notebook.last))
     if chosen.has_own_cell and not named:
         runs = [run for run in runs if _checked_by.get(run, name) == name]
     checked = _last_of(runs, chosen)
@@ -47,14 +46,6 @@ def lab(book: Book, notebook: Notebook, line: str) -> Verdict | None:
     notebook.show(bundle_of(verdict))
     notebook.shown.append(verdict)
     return verdict
-
-
-def _in_order(book: Book, last: Subject | None) -> list[Subject]:
-    """Everything that has run, oldest first, with what Python started, as by `fork.send()`."""
-    turns = (run for session in state_of(book).sessions.by_id.values() for run in session.turns)
-    subjects = [*turns, *map(subject_of, book.comparisons), *filter(None, [last])]
-    started = (subject for subject in subjects if subject.all_runs)
-    return sorted(started, key=lambda one: one.all_runs[0].events[0].at)
 
 
 def _runs_in(subjects: Sequence[Subject]) -> list[RunState]:

@@ -82,7 +82,7 @@ class AgentbookMagics(Magics):
     def agents(self, line: str) -> None:
         """List the agents, search them, or manage them.
 
-        %agents                 all of them, those in .claude/agents too, with their sources
+        %agents [list]          all of them, those in .claude/agents too, with their sources
         %agents WORD            those whose name or description has the word
         %agents show NAME       one, with its prompt
         %agents load PATH       offer coordinators those in a file or a folder, or a found NAME

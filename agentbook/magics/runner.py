@@ -18,7 +18,14 @@ from agentbook.magics import agents
 from agentbook.magics.notebook import Notebook
 from agentbook.magics.parsing import parse_whole
 from agentbook.magics.settings import configure
-from agentbook.magics.subjects import Launch, Subject, find_stored, find_subject, subject_of
+from agentbook.magics.subjects import (
+    Launch,
+    Subject,
+    everything_run,
+    find_stored,
+    find_subject,
+    subject_of,
+)
 from agentbook.views import bundles
 from agentbook.views.escaping import printable
 from agentbook.views.live import CellOutput, PlainOutput, WidgetOutput
@@ -87,7 +94,7 @@ class Runner:
 
     @_errors_on_one_line()
     def dag(self, line: str) -> None:
-        subject = self.notebook.last
+        subject = self.notebook.last or next(reversed(everything_run(self.book, None)), None)
         if (path := line.strip().strip("\"'")).lower().endswith(".jsonl"):
             subject = state_of(self.book.import_transcript(path))
         elif names := parse_whole(line, [], 1, "%dag [RUN, SESSION, ID or PATH.jsonl]").words:

@@ -55,6 +55,14 @@ def find_stored(book: Book, id: str) -> Subject | None:
     return runs[0] if len(runs := session.all_runs) == 1 else session
 
 
+def everything_run(book: Book, last: Subject | None) -> list[Subject]:
+    """Everything that has run, oldest first, with what Python started, as by `fork.send()`."""
+    turns = (run for session in state_of(book).sessions.by_id.values() for run in session.turns)
+    subjects = [*turns, *map(subject_of, book.comparisons), *filter(None, [last])]
+    started = (subject for subject in subjects if subject.all_runs)
+    return sorted(started, key=lambda one: one.all_runs[0].events[0].at)
+
+
 def subject_of(handle: Handle[Any]) -> Subject:
     subject: Subject = state_of(handle)
     return subject
