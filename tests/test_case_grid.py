@@ -6,10 +6,10 @@ import re
 
 import pandas
 import pytest
-from harness import agent, until
+from harness import agent, shown, until
 from playwright.sync_api import expect
 
-from agentbook import Book, Limits
+from agentbook import Book, Branch, Limits, Task
 from agentbook.api.handles import state_of
 from agentbook.views.explorer.widget import Frames
 from agentbook.views.output_view import MAX_BYTES
@@ -232,3 +232,25 @@ def test_the_last_of_2000_cases_is_reached(compare, tab, tmp_path):
     open_file(tab, result, tmp_path)
     open_last()
     expect(tab.locator('[slot^="foot"]:visible').first).to_contain_text(pairs[-1][0])
+
+
+def test_a_failed_task_shows_in_a_run_that_answered(offline, tab):
+    def lead(context):
+        yield Task("left", context.prompt)
+        return "1"
+
+    offline.define(agent("left", steps=echo))
+    offline.define(agent("lead", steps=lead, tools=["Task"]))
+    cases = [f"berth {number}" for number in range(14)]
+    cases[12] = "raise"
+    branches = {name: Branch("{{case}}", agent="lead") for name in "xy"}
+    result = offline.compare(branches, cases=cases, score=first_number)
+    assert "14 of 14 (1 with a failed task)" in shown(result)
+    assert re.search(r"A task failed in a run. left: .*It broke.*\(×2\)", shown(result))
+    html = result._repr_mimebundle_()["text/html"]
+    assert all(part in html for part in ("case 12: raise", "case 0: berth 0", "16 more runs"))
+    open_output(tab, result)
+    expect(cells(tab, 12)).to_have_text([re.compile("! failed below")] * 2)
+    expect(tab.get_by_text("the run failed")).to_have_count(0)
+    tab.get_by_label("Show").select_option("failures")
+    expect(labels(tab)).to_have_text(["12"])

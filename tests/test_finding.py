@@ -190,6 +190,25 @@ def test_the_search_covers_a_sessions_turns_and_a_comparisons_branches(explore, 
 
 
 @pytest.mark.slow
+def test_the_search_finds_a_phrase_as_it_is_shown(explore, book):
+    answers = ["The **total** cost, `net`: $5", "The total: costly", "a*b"]
+    tab = explore(book.spawn("lead", calls([task(one) for one in answers])))
+    for query in ('"total cost"', '"cost, net: $5"', "**total**"):
+        assert found(tab, query) == [1]
+    assert (found(tab, "a*b"), found(tab, "a_b")) == ([3], [])
+
+
+@pytest.mark.slow
+def test_a_failure_rises_to_its_turn_and_the_shown_turn_is_in_sight(explore, spawn):
+    for turn in range(1, 13):
+        session = spawn(["it sinks" if turn == 2 else "calm"], session="dives").session
+    assert re.search(r"\n2 .*done, 1 failed below", shown(session))
+    tab = explore(session)
+    expect(tab.locator(".turn", has_text="1 failed")).to_have_text([re.compile("2. Dive")])
+    expect(tab.locator(".turn").last).to_be_in_viewport(ratio=0.9)
+
+
+@pytest.mark.slow
 def test_the_search_says_when_texts_were_cut(browser, spawn):
     tab = browser.new_page()
     tab.set_content(spawn(["start " + "x" * 60_000 + " finish"])._repr_mimebundle_()["text/html"])

@@ -118,6 +118,8 @@ class Row:
     """Whether it answered only as far as a limit of its own, such as `max_turns`, let it."""
     is_cut_short: bool = False
     """Whether it is unfinished because its kernel died."""
+    has_failed_task: bool = False
+    """Whether it answered although one of its subagents, at any depth, failed."""
 
 
 @dataclass(frozen=True)

@@ -69,6 +69,7 @@ class Trial:
             state = "lost"
         elif record.status == "failed":
             state = "failed"
+        statuses = (task.status for task in record.tasks)
         return Row(
             *self.key,
             state,
@@ -77,6 +78,7 @@ class Trial:
             record.cost,
             is_limited=state == "answered" and record.status == "limited",
             is_cut_short=record.top.error == CUT_SHORT,
+            has_failed_task=state == "answered" and "failed" in statuses,
         )
 
 

@@ -184,7 +184,7 @@ def of_session(
         [
             str(turn),
             record.top.agent,
-            labels.run_status(record),
+            labels.run_status_with_failures(record),
             shorten(record.top.description, 70),
             labels.spending(record),
         ]

@@ -70,7 +70,9 @@ class ScoreGrid:
 
     @cached_property
     def by_disagreement(self) -> list[int]:
-        return sorted(range(len(self.cells)), key=lambda row: -self.gaps[row])
+        """The rows by their gaps. Of those with equal gaps, the ones with a failure come first."""
+        is_sound = [not any(cell.status.startswith("failed") for cell in row) for row in self.cells]
+        return sorted(range(len(self.cells)), key=lambda row: (-self.gaps[row], is_sound[row]))
 
     @cached_property
     def by_worst_score(self) -> list[int]:
@@ -202,4 +204,6 @@ def status_of(trial: Row | None, scorer: str | None) -> str:
         return _STATUSES[trial.state]
     if scorer is not None and scorer not in trial.scores:
         return "unscored"
+    if trial.has_failed_task:
+        return "failed below"
     return "limited" if trial.is_limited else DONE

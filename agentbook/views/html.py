@@ -27,6 +27,7 @@ MAX_FINDINGS = 200
 MAX_ARTIFACTS = 8
 MAX_DIAGNOSES = 12
 MAX_GIST_CHARS = 200
+MAX_CASE_CHARS = 80
 MAX_UNWRAPPED_CHARS = 28
 FIGURE_WIDTH = 480
 
@@ -290,9 +291,14 @@ def _comparison(
     def columns(group: TrialGroup) -> Markup:
         return blocks.columns([parts[index] for index in group.panels], output.columns)
 
+    def title(group: TrialGroup) -> str:
+        if not (output.grid and output.grid.cases > 1):
+            return group.title
+        return f"{group.title}: {shorten(output.grid.rows[group.place[0]].text, MAX_CASE_CHARS)}"
+
     def in_brief(group: TrialGroup) -> Markup:
         runs = (_in_brief(output.panels[index], budget) for index in group.panels)
-        return joined(blocks.gap(), element("div", group.title), element("ul", *runs))
+        return joined(blocks.gap(), element("div", title(group)), element("ul", *runs))
 
     differences = [
         element("div", part, slot=name) for name, part in _differences(output, budget).items()
@@ -302,26 +308,33 @@ def _comparison(
         element("div", scoreboard(board), slot="scoreboard"),
         _excerpt(output.grid) if output.grid else "",
         *(
-            joined(blocks.gap(), blocks.faint(first.title), columns(first))
+            joined(blocks.gap(), blocks.faint(title(first)), columns(first))
             for first in output.trial_groups[:1]
         ),
         *(
             blocks.folded(
-                element("span", group.title, style=blocks.FAINT),
+                element("span", title(group), style=blocks.FAINT),
                 columns(group),
                 instead=in_brief(group),
             )
             for group in output.trial_groups[1:]
         ),
+        blocks.faint(_runs_left_out(output)),
         blocks.folded(element("span", "Differences", style=blocks.FAINT), *differences, instead="")
         if differences
         else "",
     )
 
 
+def _runs_left_out(output: OutputView) -> str:
+    rows = output.grid.standings.rows if output.grid else []
+    left_out = len(rows) - len(output.panels)
+    return f"… and {labels.count(left_out, 'more run')}, in to_pandas()" if left_out > 0 else ""
+
+
 def _in_brief(view: RunView, budget: SizeBudget) -> Markup:
     top = view.record.top
-    facts = " · ".join([labels.run_status(view.record), *view.figures])
+    facts = " · ".join([labels.run_status_with_failures(view.record), *view.figures])
     gist = element("div", _gist(top, budget.static_text))
     return element("li", element("b", shorten(view.title, 100)), f" {facts}", gist)
 

@@ -158,6 +158,17 @@ def run_status(record: RunRecord) -> str:
     return status(record.top) if record.status == record.top.status else record.status
 
 
+def run_status_with_failures(record: RunRecord) -> str:
+    """Such as "done, 1 failed below", where no card can show what went wrong."""
+    return ", ".join(filter(None, [run_status(record), failures_below(record.top)]))
+
+
+def task_errors(record: RunRecord) -> list[str]:
+    """For each subagent that failed, its name and the first line of its error."""
+    failed = (task for task in record.tasks if task.status == "failed")
+    return [f"{task.agent}: {task.error}".partition("\n")[0] for task in failed]
+
+
 def failures_in(tasks: Iterable[TaskRecord]) -> dict[Status, int]:
     """How many of the tasks failed, and how many hit a limit. A count of 0 is left out."""
     counts = Counter(task.status for task in tasks)

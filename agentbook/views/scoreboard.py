@@ -121,14 +121,14 @@ class Scoreboard:
             f"{name} failed: {error}" for row in rows for name, error in row.errors.items()
         )
         consequence = ", and counts as the lowest score" if self.standings.scorers else ""
-        errors.update(
-            f"A run failed{consequence}: "
-            + shorten((record.top.error or "").partition("\n")[0], 200)
-            for record in self.trials
-            if record.status == "failed"
-            and not record.top.is_outage
-            and len(rows) > len(self.changes)
-        )
+        # With one run to a branch, the runs themselves are shown, along with their errors.
+        for record in self.trials if len(rows) > len(self.changes) else ():
+            if record.status == "failed" and not record.top.is_outage:
+                cause = (record.top.error or "").partition("\n")[0]
+                errors[f"A run failed{consequence}: {shorten(cause, 200)}"] += 1
+            elif not any(task.is_outage for task in record.everyone):
+                causes = labels.task_errors(record)
+                errors.update(f"A task failed in a run. {shorten(one, 200)}" for one in causes)
         shown = errors.most_common(MAX_ERRORS)
         notes = [("failed", f"{text} (×{times})" if times > 1 else text) for text, times in shown]
         if any(row.errors for row in rows):
@@ -142,6 +142,7 @@ class Scoreboard:
         cut_short = sum(row.is_cut_short for row in standing.rows)
         problems = {
             "failed": states["failed"],
+            "with a failed task": sum(row.has_failed_task for row in standing.rows),
             "stopped": states["unfinished"] - cut_short,
             "cut short": cut_short,
             "lost": states["lost"],

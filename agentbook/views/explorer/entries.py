@@ -107,6 +107,7 @@ class StateBuilder:
             "id": address and address.id,
             "expression": address and output.expressions.get(address.id, address.expression()),
             "status": record.status,
+            "failures": labels.failures_below(record.top) if output.kind == "session" else "",
             "prompt": record.top.description[:200],
             "now": view.seconds,
             "span": output.span_of(view),

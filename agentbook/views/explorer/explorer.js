@@ -126,9 +126,13 @@ function explore(host, state, send) {
     const hasDiff = pairs.some(([first]) => panels.includes(first));
     const shownTab = view.tab === "Diff" && !hasDiff ? "Graph" : view.tab;
     const abouts = panels.map((panel) => state.get(panel, "about"));
-    const statuses = titles.map((_, panel) => state.get(panel, "about").status).join();
+    const statuses = titles.map((_, panel) => state.get(panel, "about")).map(({ status, failures }) => status + failures).join();
     caption.textContent = outputFacts().caption;
-    redraw(map, [view.panel, statuses], () => map.replaceChildren(...sessionMap(app, lines)));
+    redraw(map, [view.panel, statuses], () => {
+      map.replaceChildren(...sessionMap(app, lines));
+      // The map has no size until it is on the page.
+      if (lines.length) requestAnimationFrame(() => revealTurn(map));
+    });
     redraw(stage, [shownTab, panels.join()], () => arrange(panels, shownTab));
     board.hidden = !panels.length;
     panels.forEach((panel, index) => heads.children[index].classList.toggle("clicked", titles[panel] === cases.branch?.()));

@@ -1,9 +1,10 @@
 // The grid of a comparison's cases against its branches, and the case that is open below it.
 
 const PAGE_ROWS = 12;
-const STATUS_MARKS = { done: "✓", failed: "✗", stopped: "⊘", "cut short": "⊘", lost: "↯", unscored: "?", limited: "!", running: "◐", "not run": "–" };
+const STATUS_MARKS = { done: "✓", failed: "✗", "failed below": "!", stopped: "⊘", "cut short": "⊘", lost: "↯", unscored: "?", limited: "!", running: "◐", "not run": "–" };
 const STATUS_HELP = {
   failed: "the run failed",
+  "failed below": "it answered, but one of its tasks failed",
   lost: "lost to an outage",
   stopped: "by an interrupt or the usd limit",
   "cut short": "its kernel died",
@@ -102,7 +103,7 @@ function gridView(app, grid) {
 
   function keyOf({ name, ends, cells }) {
     const words = cells.flat().map(([text, remark]) => `${text} ${remark}`).join();
-    const statuses = Object.keys(STATUS_HELP).filter((status) => words.includes(status));
+    const statuses = Object.keys(STATUS_HELP).filter((status) => new RegExp(`${status}(?! below)`).test(words));
     const swatches = [0, 0.25, 0.5, 0.75, 1].map((shade) => make("i", { style: shadeStyle(shade) }));
     const scale = name !== null && make("span", `${name}: ${ends[0]} `, swatches, ` ${ends[1]}`);
     return [scale, ...statuses.map((status) => make("span", make("b", withMark(status)), ` ${STATUS_HELP[status]}`))].filter(Boolean);

@@ -61,6 +61,7 @@ def _texts_of(grid: CaseGrid, trial: Row) -> dict[str, str]:
     outages = (task.error for task in record.everyone if task.is_outage)
     errors = [
         record.top.error or next(outages, None),
+        *(labels.task_errors(record) if trial.has_failed_task else ()),
         *(note.text for _, note in record.notes if note.kind == "limit"),
         *(f"{name} failed: {error}" for name, error in trial.errors.items()),
     ]
@@ -72,7 +73,8 @@ def _scorer_entry(grid: CaseGrid, scores: ScoreGrid) -> Json:
     is_share = (scores.low, scores.high) == (0, 1)
 
     def is_failure(trial: Row) -> bool:
-        return trial.state == "failed" or (is_share and grid.score_of(trial, scores.scorer) == 0)
+        has_failed = trial.state == "failed" or trial.has_failed_task
+        return has_failed or (is_share and grid.score_of(trial, scores.scorer) == 0)
 
     def has_no_score(trial: Row) -> bool:
         return trial.state != "pending" and grid.score_of(trial, scores.scorer) is None

@@ -27,15 +27,23 @@ function sessionMap(app, lines) {
     const at = (column) => `grid-row:${index + 1};grid-column:${column}`;
     const elbow = `grid-row:${parent + 1}/${index + 2};grid-column:${kept + 1}`;
     const turns = panels.map((panel, offset) => {
-      const { status, prompt } = app.state.get(panel, "about");
+      const { status, failures, prompt } = app.state.get(panel, "about");
       const choose = { onclick: () => app.turnTo(panel), "aria-pressed": panel === app.view.panel };
       const label = make("span.grow", `${kept + offset + 1}. ${prompt}`);
-      return make("button.turn", choose, { title: prompt, style: at(kept + offset + 2) }, mark(status), label);
+      const warning = failures && make("span.tag.failed", failures.replace(" below", ""));
+      return make("button.turn", choose, { title: prompt, style: at(kept + offset + 2) }, mark(status), label, warning);
     });
     const unused = !panels.length && make("span.soft", { style: at(kept + 2) }, "no turn yet");
     return [parent !== null && kept && make("i.elbow", { style: elbow }), make("b", { style: at(1) }, name), ...turns, unused];
   });
   return cells.filter(Boolean);
+}
+
+// Scrolls the map, and never the page, to the turn that is shown.
+function revealTurn(map) {
+  const turn = map.querySelector('[aria-pressed="true"]')?.getBoundingClientRect();
+  const { left, right } = map.getBoundingClientRect();
+  if (turn) map.scrollLeft += Math.max(turn.right - right, 0) + Math.min(turn.left - left, 0);
 }
 
 // A click reaches the kernel only when no other cell is running. The run keeps spending until then,

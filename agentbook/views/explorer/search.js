@@ -125,9 +125,17 @@ function termsOf(query) {
   const parts = query.normalize().matchAll(new RegExp(`(?:(${FIELDS.join("|")}):\\s*)?(?:["“]([^"”]*)["”]?|(\\S+))`, "gi"));
   return [...parts].flatMap(([, field, phrase, word]) => {
     const text = (phrase ?? word).trim();
-    const pattern = new RegExp(text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&").replace(/\s+/g, "\\s+"), "iu");
+    const pattern = patternOf(text);
     return text ? [{ fields: field ? [field.toLowerCase()] : FIELDS, pattern, number: !field && word?.match(/^#(\d+)$/)?.[1] }] : [];
   });
+}
+
+// The texts are raw Markdown and the reader sees them formatted, so "total cost" must find
+// "**total** cost". A term that has such marks itself is taken as it is.
+function patternOf(text) {
+  const pieces = text.match(/[\p{L}\p{N}]+|\s+|./gsu) ?? [];
+  const escaped = pieces.map((piece) => piece.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&").replace(/\s+/, "\\s+"));
+  return new RegExp(escaped.join(/[*_`~]/.test(text) ? "" : "[*_`~]{0,4}"), "iu");
 }
 
 function searchedTexts(task) {
