@@ -65,6 +65,15 @@ SAVED = {
     "plain.yaml": YAML,
     "notepad.YML": YAML.replace("\n", "\r\n").encode("utf-16"),
     "sections.yaml": "title: Mine\nquestions:\n" + YAML.replace("- {topic", "cards:\n- {topic"),
+    "kahoot.csv": headed(
+        "topic", "Question", "Answer 1", "Answer 2", "Answer 3", "Correct answer(s)", "why"
+    ).replace(",B,It", ",2,It"),
+    "one-topic.yaml": "topic: 1.5\nquestions:\n"
+    + YAML.replace("- {topic", "flashcards:\n- {topic").replace("topic: 1.5", "author: me"),
+    "plural.yaml": YAML.replace("wrong:", "wrong_answers:"),
+    "choices.yaml": re.sub(
+        r"right: .*\n.*", "choices: [Yes, No, 1.10]\n  answer: No\n  why: It is a word.", YAML
+    ),
     "options.yaml": re.sub(
         r"right: .*\n.*", "options: [Yes, No, 1.10]\n  answer: b)\n  why: It is a word.", YAML
     ),
@@ -100,6 +109,9 @@ HEADER = "question,a,b,answer\n"
         ("a.csv", "topic;front;back\n01. Mai;F;B", "Row 2: The topic '01. Mai' has become a date"),
         ("a.csv", "id,front,back\n1,F,B\n1,G,B", "Row 3: Row 2 has the id '1'"),
         ("a.csv", "question,right,wrong 1,wrnog 2\nQ,x,y,z", "Did you mean 'wrong 2'"),
+        ("a.csv", "question,right,wrong 1,wrong three\nQ,x,y,z", "Unknown column 'wrong three'"),
+        ("a.yaml", "- question: Q\n  right: x\n  wrong_ones: [y]", "Unknown key 'wrong_ones'"),
+        ("a.yaml", "cards:\n- {front: F, back: B}\nmore:\n- {front: G}", "'more' is no section"),
         ("a.csv", "question,right,wrong,exam\nQ,x,y,later", "Row 2: `exam` is 'later'"),
         ("a.csv", "Q,x,y,a", "No row names the columns"),
         ("a.csv", HEADER, "no questions and no cards"),

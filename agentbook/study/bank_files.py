@@ -36,11 +36,14 @@ _COLUMNS = [
 _OTHER_NAMES = {
     "scenario|questions|question text": "question",
     "explanation": "why",
-    "(right|correct) (answer|option)|correct": "right",
+    "(right|correct) (answer|option|choice)( ?s)?|correct": "right",
+    "choices|alternatives": "options",
     r"(?:wrong|incorrect|distractor)(?: answer| option)? ?(\d)": r"wrong \1",
-    "(wrong|incorrect|distractor)( answer| option)?": "wrong 1",
+    "(wrong|incorrect|distractor)( answer| option| choice)?( ?s)?": "wrong 1",
     r"(?:option|choice|answer) ?([a-j\d])": r"\1",
 }
+_LIKE_AN_OPTION = re.compile(r"(wrong|incorrect|distractor|option|choice|answer|correct|right)s?\b")
+_SECTIONS = ("questions", "cards", "flashcards")
 _YES, _NO = ("yes", "y", "true", "x", "1"), ("no", "n", "false", "0", "")
 _REFERS_TO_OTHERS = re.compile(
     r"\b(all|none|both|neither) (of )?(the above|these)\b"
@@ -157,7 +160,7 @@ def _columns_of(header: list[str]) -> list[str]:
         # Other columns are the teacher's own notes, unless leaving them out would lose an option.
         if re.fullmatch(r"[g-j7-9]|wrong \d", name) and name not in _COLUMNS:
             raise UsageError(f"A question has at most {len(LETTERS)} options. Remove {heading!r}.")
-        if name not in _COLUMNS and closest(name, missing, 0.8):
+        if name not in _COLUMNS and (closest(name, missing, 0.8) or _LIKE_AN_OPTION.match(name)):
             raise UsageError(unknown("column", heading.strip(), missing))
     return columns
 
@@ -188,21 +191,28 @@ def _yaml_rows(text: str) -> Iterator[tuple[str, Row | UsageError]]:
             f"{f'Line {mark.line + 1}' if mark else 'It'} is not valid YAML ({problem}). "
             "Indent with spaces, and put quotes around text that has a colon or starts with a sign."
         ) from None
-    for entry in (entry for document in documents for entry in _entries(document)):
-        place = f"Line {entry.start_mark.line + 1}"
-        try:
-            yield place, _yaml_row(entry)
-        except UsageError as error:
-            yield place, error
+    for document in documents:
+        entries, shared = _entries(document)
+        for entry in entries:
+            place = f"Line {entry.start_mark.line + 1}"
+            try:
+                yield place, shared | _yaml_row(entry)
+            except UsageError as error:
+                yield place, error
 
 
-def _entries(document: yaml.Node) -> list[yaml.Node]:
-    """The entries of a list, or of the lists under the keys `questions` and `cards`."""
-    if isinstance(document, yaml.MappingNode):
-        keys = ("questions", "cards")
-        if lists := [value for key, value in document.value if str(key.value).lower() in keys]:
-            return [entry for value in lists for entry in _listed(value)]
-    return _listed(document)
+def _entries(document: yaml.Node) -> tuple[list[yaml.Node], Row]:
+    """The entries of a list or under `questions` and `cards`, and a topic that is given for all."""
+    pairs = document.value if isinstance(document, yaml.MappingNode) else []
+    fields = [(_words(_scalar(key)), value) for key, value in pairs]
+    if not any(name in _SECTIONS for name, _ in fields):
+        return _listed(document), {}
+    for name, value in fields:
+        holds_entries = any(isinstance(one, yaml.MappingNode) for one in value.value)
+        if holds_entries and name not in _SECTIONS:
+            raise UsageError(f"{name!r} is no section. Head its entries `questions` or `cards`.")
+    entries = [entry for name, value in fields if name in _SECTIONS for entry in _listed(value)]
+    return entries, {name: _scalar(value) for name, value in fields if name == "topic"}
 
 
 def _listed(node: yaml.Node) -> list[yaml.Node]:
@@ -235,7 +245,7 @@ def _yaml_cells(entry: yaml.MappingNode) -> Iterator[tuple[str, str]]:
             yield from _option_cells(name, value)
         elif name in _COLUMNS:
             yield name, _scalar(value)
-        elif closest(name, known := [*_COLUMNS, "options"], 0.8):
+        elif closest(name, known := [*_COLUMNS, "options"], 0.8) or _LIKE_AN_OPTION.match(name):
             raise UsageError(unknown("key", key.value, known))
 
 
