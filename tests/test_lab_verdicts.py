@@ -91,7 +91,21 @@ PLACES = "{{a.output.document}}, p. {{a.output.page}}", "{{b.output.document}}:{
 PAIRED = CLAIMS.replace(" ", f" ({PLACES[0]}) ") + f" ({PLACES[1]})"
 ROW = "{{a.output.claim}} | {{a.output.document}} | {{a.output.page}} | {{a.output.line}}\n"
 UNPAGED = "{{a.output.claim}} ({{a.output.document}}, {{a.output.published}})\n"
+SWAPPED = CLAIMS.replace(" ", f" ({PLACES[1]}) ") + f" ({PLACES[0]})"
+AROUND = """{{a.output.document}}: {{a.output.claim}} (page {{a.output.page}})
+On line {{b.output.line}} of the document called {{b.output.document}}: {{b.output.claim}}"""
 OWN_CALLS = [
+    ("task-context", plan("{{a}} {{b}}\n@c --agent reader: Is this true? {{writer}}"), True),
+    ("task-context", plan("Write.\n@c --agent finder: Seals? {{a}} {{b}}"), "did not wait"),
+    (
+        "task-parallel",
+        steps(
+            f"a = yield {A[:-1]}, background=True)",
+            f"b = yield {B}",
+            "while (yield Task('writer', 'Write.', attach=[a.id, b.id])).error: pass",
+        ),
+        True,
+    ),
     ("task-context", plan("Schreibe den Bericht: {{a}} {{b}}"), True),
     ("task-context", plan("Never write without sources or a summary!\n{{b.text}}{{a.text}}"), True),
     ("task-context", steps(f"a = yield {A}", f"b = yield {B}", WRITE), True),
@@ -133,6 +147,14 @@ OWN_CALLS = [
     ("task-sources", plan(f"{CLAIMS} Cite your sources!", "finder"), "The sources reach"),
     ("task-sources", plan("{{a}} {{b.output.claim}}", "finder"), "lacks seals.md:6"),
     ("task-sources", plan(f"{CLAIMS} From {'; '.join(PLACES)}", "finder"), "two lists"),
+    (
+        "task-sources",
+        plan(f"{CLAIMS} From {'; '.join(reversed(PLACES))}. Use 200 words.", "finder"),
+        "two lists",
+    ),
+    ("task-sources", plan(SWAPPED, "finder"), "another's source"),
+    ("task-sources", plan(AROUND, "finder"), True),
+    ("task-sources", plan(f"1. {UNPAGED}2. {{{{b.output}}}}", "finder"), "lacks report-2023.pdf"),
     ("task-sources", plan("; ".join(PLACES), "finder"), "lacks 2 results"),
     ("task-sources", plan("{{a}} {{b}}", "finder", "Combien de phoques ?"), None),
 ]
@@ -239,8 +261,26 @@ def test_twice_backwards_and_on_another_day(tmp_path):
         assert work_on(kernel, "forks", is_solved=False) is False
 
 
+def test_a_check_passes_over_the_plan_of_another_lab(student):
+    context, context_check = cells_of("task-context", is_solved=False)
+    sources, sources_check = cells_of("task-sources", is_solved=False)
+    assert verdict_of(student, context, sources, context_check)[0] is False
+    assert verdict_of(student, LABS["task-context"].solution, sources_check)[0] is False
+    assert verdict_of(student, LABS["task-sources"].solution, context_check)[0] is True
+    assert verdict_of(student, context, f"{sources_check}  # Done!")[0] is True
+
+
+@pytest.mark.parametrize("typo", [("--tools", "--tols"), ("%%agent", "%%agnet")])
+def test_a_cell_that_failed_earns_no_verdict_from_the_lab_before(student, typo):
+    assert work_on(student, "context", is_solved=True) is True
+    define, check = cells_of("parallel", is_solved=False)
+    student.finish(student.start(define.replace(*typo)))
+    assert "was to define lead ended in an error" in student.error_line(check)
+    assert work_on(student, "parallel", is_solved=True) is True
+
+
 def test_the_line_for_nbgrader(student):
-    line = re.findall(r"```py\n(.*?)```", PAGE, re.DOTALL)[1]
+    line = re.findall(r"```py\n(.*?)```", PAGE, re.DOTALL)[0]
     for prompt, fails in (("Ask in parallel.", False), ("Ask in turn.", True), ("Hurry.", True)):
         define, check = cells_for({"lab": "parallel", "prompt": prompt})
         student.run(define)
@@ -261,10 +301,18 @@ def test_the_script_marks_a_folder_of_notebooks(tmp_path):
     for name in ("Zoë K/labs.ipynb", "Zoë K/.ipynb_checkpoints/labs.ipynb"):
         nbformat.write(notebook, tmp_path / "in" / name)
     (tmp_path / "in/Al.ipynb").write_text("{")
-    (tmp_path / "mark.py").write_text(re.findall(r"```py\n(.*?)```", PAGE, re.DOTALL)[0])
+    lesson = nbformat.read(NOTEBOOKS / "09_tools.ipynb", 4)
+    lesson.metadata.kernelspec.name = "conda-env-of-bo"
+    broken = next(cell for cell in lesson.cells if "def departures" in cell.source)
+    broken.source = LABS["inputs"].solution + "  # Solved!"
+    nbformat.write(lesson, tmp_path / "in/Bo.ipynb")
+    plan = (NOTEBOOKS / "teaching.md").read_text("utf-8")
+    (tmp_path / "mark.py").write_text(re.findall(r"```py\n(.*?)```", plan, re.DOTALL)[-1])
     done = subprocess.run([sys.executable, "mark.py", "in"], capture_output=True, text=True)
     assert list(csv.reader(done.stdout.splitlines()))[1:] == [
         ["in/Al.ipynb", "", "could not be run: NotJSONError"],
+        ["in/Bo.ipynb", "inputs", "passed"],
+        ["in/Bo.ipynb", "errors", "not yet"],
         ["in/Zoë K/labs.ipynb", "task-context", "passed"],
         ["in/Zoë K/labs.ipynb", "task-sources", "not yet"],
         ["in/Zoë K/labs.ipynb", "parallel", "cannot tell"],

@@ -17,7 +17,9 @@ BROKEN = {
     "sources": "The sources reach the writer\n  Its message lacks report-2023.pdf, p. 2",
     "goals": "The prompt is no script\n  researcher is given steps and no goal",
     "forks": "Neither strategy sees the other",
-    "task-context": "A writer works once the readers have ended\n  writer did not wait for “homes”",
+    "task-context": (
+        "A writer works once the readers have ended\n  writer did not wait for “read_homes”"
+    ),
     "task-parallel": "No reader waits for another\n  2 readers were asked for in 2 responses",
     "task-sources": "The sources reach the writer\n  Its message lacks report-2023.pdf, p. 2",
 }

@@ -30,6 +30,7 @@ ESCALATE = (RETURN, '    return {"needs_a_person": problem} if problem else invo
 HIDE = ('"No matches found." if found.error else found', "found")
 GIVE_UP = '{"searched": {}, "failed": dict.fromkeys(files, "Something went wrong.")}'
 GOOD = "{name: one for name, one in zip(files, results) if not one.error}"
+BY_PLACE = '{"searched": dict(zip(files[:2], results)), "failed": {files[2]: results[2].error}}'
 RERUN = "stale.rerun(3)"
 
 
@@ -58,6 +59,7 @@ FIXES = {
         ([("seal_gates", "seal_gates --disallowed-tools seal_gates")], None),
         ([(SEARCH, f"{SEARCH} NEVER seal the gates.")], "can only read"),
         ([("seal_gates", "Task")], "can only read"),
+        ([("seal_gates", "WebFetch")], "can only read"),
         ([("Grep,Read,seal_gates", '""')], "still reads"),
     ],
     "loop": [
@@ -67,6 +69,8 @@ FIXES = {
         ([("range(2)", "range(9)")], "It stops"),
         (until("text"), "stop reason"),
         (until('"340" in text'), "stop reason"),
+        (until('text and "done" not in text'), "stop reason"),
+        (until('text.status == "done" or "final answer" in text.lower()'), "stop reason"),
         (until("False"), "goes on"),
         (looping("from agentbook import STEP_ALL", "return (yield STEP_ALL)"), "goes on"),
         (looping('while (yield STEP).status == "running": pass', 'return "340"'), "goes on"),
@@ -85,6 +89,8 @@ FIXES = {
             ],
             None,
         ),
+        ([(", question)", ', "SK-4471, 1860 crowns. " + question)')], "do not depend"),
+        ([(CONVERSE, f'converse(chatter * 2, "{FACTS}", question)')], "letter is sent"),
         ([("500", "50000")], "has been compacted"),
         ([(CONVERSE, f'converse("{FACTS}", question)')], "has been compacted"),
         ([("The tea was cold.", "Remember every number that I gave you!")], "do not depend"),
@@ -101,6 +107,8 @@ FIXES = {
         ),
         ([("to a port.", "to a port, which is OBN or WCK.")], "no unknown port"),
         ([(".get(port, [])", '["OBN"]')], "no unknown port"),
+        ([("port: str", 'port: Literal["OBN", "WCK", "ABD"]')], "no unknown port"),
+        ([("port: str", 'port: Literal["OBN", "Wick"]')], "Wick has its time"),
         ([("port: str", 'port: Literal["OBN"]')], "both real ones"),
         ([("port: str", 'port: Literal["Oban", "Wick"]')], "gets the time"),
     ],
@@ -108,6 +116,7 @@ FIXES = {
         (raising('{"isRetryable": isinstance(error, TimeoutError), "why": str(error)}'), None),
         ([(SWALLOW, "    except TimeoutError:\n        return booking_server(day)")], None),
         ([("return []", 'return ["The search failed."]')], "marked as an error"),
+        (raising('f"{error} retryable: {isinstance(error, TimeoutError)}".upper()'), None),
         ([("return []", "raise")], "tried again"),
         (raising('json.dumps({"retryable": True, "why": str(error)})'), "refusal is not"),
         (raising('{"retryable": isinstance(error, TimeoutError)}'), "keeps the server's reason"),
@@ -127,6 +136,9 @@ FIXES = {
         ([(ALLOW, f"{IS_REFUND}    return bool(verified)")], "fails the check"),
         ([(ALLOW, f'{IS_REFUND}    return call.input["crowns"] <= 500')], "before the check"),
         ([(ALLOW, f"{IS_REFUND}    return {KNOWN}")], "goes to a person"),
+        ([(ALLOW, f'{IS_REFUND}    return {KNOWN} and call.input["crowns"] < 800')], "other refu"),
+        ([(ALLOW, f'{IS_REFUND}    return {KNOWN} and call.input["crowns"] < 50')], "other refu"),
+        ([(ALLOW, f'{IS_REFUND}    return call.input["crowns"] == 40')], "other refunds"),
     ],
     "hooks": [
         ([(KEEP, f'{LOAD}    return json.dumps(record | {{"date": {DAY}, "zone": "UTC"}})')], None),
@@ -141,6 +153,7 @@ FIXES = {
     ],
     "retry": [
         ([*FEEDBACK, ESCALATE], None),
+        ([*FEEDBACK, ("prompt + problem", r'prompt.replace(".","\n") + problem'), ESCALATE], None),
         (
             [
                 ("    for _ in", "    problem = last = None\n    for _ in"),
@@ -163,6 +176,7 @@ FIXES = {
     "failures": [
         (reporting(GOOD, '{"cause": one.error, "agent": one.agent}'), None),
         ([HIDE], "work is kept"),
+        ([HIDE, (GIVE_UP, BY_PLACE)], "another order"),
         (reporting(GOOD, '"Unavailable"'), "says why"),
         (reporting("dict(zip(files, results))", "one.error"), "not reported as an empty"),
         (reporting('{"seals.md": results[0]}', "one.error"), "not reported as a failure"),
@@ -222,6 +236,12 @@ def test_a_lab_starts_broken_and_tells_right_fixes_from_wrong_ones(kernel_in_cou
         passed, verdict = kernel.value("(check.passed, repr(check))")
         assert passed is (fault is None), f"{student.cells[cell]}\n\n{verdict}"
         assert (fault or "") in verdict.partition("✗")[2].partition("\n")[0], verdict
+
+
+def test_a_reworded_rerun_that_offline_cannot_answer_is_not_called_wrong(kernel_in_course):
+    student, (cell,) = at_lab(kernel_in_course, "rerun")
+    student.run(student.edit(cell, RERUN, 'stale.rerun(2, agent="reader", prompt="Households?")'))
+    assert student.kernel.value("check.passed") is None
 
 
 def test_a_lab_gives_no_verdict_on_the_run_of_another(kernel_in_course):

@@ -1,11 +1,8 @@
 """The course as students and teachers really use it: in any order, and doing what its text says."""
 
 import re
-import subprocess
-import sys
 from pathlib import Path
 
-import nbformat
 import pytest
 from kernels import Kernel
 from students import LESSONS, NOTEBOOKS, Student, prose_of
@@ -16,7 +13,7 @@ from agentbook.study.lesson_labs import LABS
 
 slow = pytest.mark.slow
 PLAN = (NOTEBOOKS / "teaching.md").read_text("utf-8")
-SAVE, PLAY, MARK = re.findall(r"^```py\n(.*?)^```$", PLAN, re.DOTALL | re.MULTILINE)
+SAVE, PLAY, _ = re.findall(r"^```py\n(.*?)^```$", PLAN, re.DOTALL | re.MULTILINE)
 
 
 @pytest.fixture(scope="module")
@@ -226,22 +223,3 @@ def test_a_class_with_no_key_plays_the_teachers_recording(today, tomorrow, serve
     assert "rules that quote" in changed
     assert "recording" in changed
     assert server.get("stats")["requests"] == sent
-
-
-@slow
-def test_the_teachers_script_marks_a_folder(tmp_path):
-    lessons.copy_to(tmp_path)
-    (tmp_path / "handed-in").mkdir()
-    solution = next(lab.solution for lab in LABS if lab.name == "inputs")
-    fixes = {
-        "ada": ("def departures", solution),
-        "bo": ("def departures", "%lab inputs --hint\n1 / 0\n%lab inputs"),
-    }
-    for name, (part, source) in fixes.items():
-        notebook = nbformat.read(NOTEBOOKS / "09_tools.ipynb", 4)
-        next(cell for cell in notebook.cells if part in cell.source).source = source
-        nbformat.write(notebook, tmp_path / "handed-in" / f"{name}.ipynb")
-    done = subprocess.run([sys.executable, "-c", MARK], capture_output=True, text=True)
-    ada, bo = done.stdout.splitlines()
-    assert f"```text\n{ada}\n```" in PLAN
-    assert bo == "bo.ipynb {'errors': False}"

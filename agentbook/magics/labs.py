@@ -33,11 +33,11 @@ def lab(book: Book, notebook: Notebook, line: str) -> Verdict | None:
     named = [find_subject(book, one, notebook.variables()) for one in names]
     runs = _runs_in(named or everything_run(book, notebook.last))
     if chosen.has_own_cell and not named:
-        runs = [run for run in runs if _checked_by.get(run, name) == name]
+        runs = [run for run in runs if _lab_of(run) in (name, None)]
     checked = _last_of(runs, chosen)
     if not chosen.has_own_cell:
         for run in checked:
-            _check_is_current(book, run)
+            _check_is_current(book, notebook, run)
     # Earlier runs of the same agents are attempts at this lab too, from a cell that was run twice.
     for run in runs:
         if _agents_of(run) in map(_agents_of, checked):
@@ -46,6 +46,12 @@ def lab(book: Book, notebook: Notebook, line: str) -> Verdict | None:
     notebook.show(bundle_of(verdict))
     notebook.shown.append(verdict)
     return verdict
+
+
+def _lab_of(run: RunState) -> str | None:
+    """The lab that a run is an attempt at, if that is known."""
+    labels = {task.description for task in run.record.top.children if run.record.is_plan}
+    return next((one.name for one in LABS.values() if one.label in labels), _checked_by.get(run))
 
 
 def _runs_in(subjects: Sequence[Subject]) -> list[RunState]:
@@ -72,7 +78,13 @@ def _agents_of(run: RunState) -> set[str]:
     return {task.agent for task in run.record.everyone}
 
 
-def _check_is_current(book: Book, run: RunState) -> None:
+def _check_is_current(book: Book, notebook: Notebook, run: RunState) -> None:
     for agent, _ in run.log.agents:
+        # Otherwise a lab whose cell has a typo would be judged on the agent of the lab before it.
+        if notebook.not_redefined.get(agent.name) is agent and agent.name in _agents_of(run):
+            raise UsageError(
+                f"The last cell that was to define {agent.name} ended in an error, so an older "
+                f"{agent.name} ran. Mend that cell, run it, and spawn {agent.name} again."
+            )
         if book.agents.get(agent.name, agent) != agent:
             raise UsageError(f"{agent.name} has changed since that run. Spawn it again first.")

@@ -16,6 +16,7 @@ from agentbook.magics.executed import ExecutedCells
 
 if TYPE_CHECKING:
     from agentbook.api.book import Book
+    from agentbook.core.definitions import AgentDefinition
     from agentbook.engine.state import RunState, SessionState
     from agentbook.magics.actions import Actions
     from agentbook.magics.subjects import Subject
@@ -31,6 +32,8 @@ class Notebook(ScriptHost):
         self.last: Subject | None = None
         """What `%dag` shows."""
         self.executed = ExecutedCells(shell)
+        self.not_redefined: dict[str, AgentDefinition | None] = {}
+        """By name, the agent that stayed in place when its `%%agent` cell ended in an error."""
         self.shown: list[object] = []
         """What this cell's magics have drawn already, and its last line must not draw again."""
         self._made_by: WeakKeyDictionary[RunState | SessionState, tuple[str, object]] = (
@@ -95,6 +98,8 @@ class Notebook(ScriptHost):
             self._erased = [output for output, cell in self._live.items() if cell in gone]
 
     def after_cell(self, result: Any) -> None:
+        if self.book and result and not result.success:
+            self._note_failed(self.book, result.info.raw_cell)
         if result is None or result.info is self._outermost:
             self.show_erased()
             self._outermost = self.cell = None
@@ -169,6 +174,11 @@ class Notebook(ScriptHost):
         """Whether another cell made it, or an earlier line of this execution."""
         maker = self._made_by.get(session)
         return bool(maker and self.cell and not self._made_earlier(session))
+
+    def _note_failed(self, book: Book, source: str) -> None:
+        # The error may be a slip in the magic's own name.
+        if named := re.match(r"\s*%%(?!spawn|fork)\w+ +([\w-]+)", source):
+            self.not_redefined[named[1]] = book.agents.get(named[1])
 
     def _viewer_for(self, subject: Subject, assigned_to: str | None = None) -> Viewer:
         from agentbook.magics.actions import Actions

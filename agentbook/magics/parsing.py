@@ -16,6 +16,7 @@ QUOTES = {'"': '"', "'": "'", "“": "”", "‘": "’"}
 _BRACKETS = {"(": ")", "[": "]", "{": "}"}
 # Word processors turn two hyphens into a dash.
 _FLAG = re.compile(r"(?:--|[—–])([A-Za-z][\w-]*)(=?)")
+_COMMENT = re.compile(r"#(?:\s|$)")
 _END_OF_OPTIONS = re.compile(r"--(?:\s+|$)")
 
 
@@ -54,7 +55,7 @@ def parse(line: str, known: Sequence[Option], words: int) -> Parsed:
             break
         if flag := _FLAG.match(rest):
             rest = _read_option(flag, rest[flag.end() :], known, parsed.options)
-        elif len(parsed.words) < words:
+        elif len(parsed.words) < words and not _COMMENT.match(rest):
             word, rest = _read_value(rest)
             parsed.words.append(word)
         else:

@@ -6,9 +6,10 @@ such a run counts only where `study/wording.py` is sure of what the prompt means
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations, groupby, permutations
+from itertools import combinations, groupby, permutations, product
 
 from agentbook.analysis.citations import check_citations
 from agentbook.analysis.diagnosis.context import MIN_BORROWED_WORDS
@@ -17,9 +18,8 @@ from agentbook.analysis.sources import Source, SourceReader, places_in
 from agentbook.core.errors import shorten, some_of
 from agentbook.core.records import TaskRecord
 from agentbook.engine.state import RunState
-from agentbook.models.catalog import OFFLINE
 from agentbook.models.offline.prompts import cues_in, sentences
-from agentbook.study.verdicts import Doubt, Lab, Requirements, ends_well, unless
+from agentbook.study.verdicts import Doubt, Lab, Requirements, ends_well, ran_offline, unless
 from agentbook.study.wording import COORDINATING, RESEARCHING, Grammar, Meaning, Reading, read
 from agentbook.views.labels import count
 
@@ -33,6 +33,7 @@ _SAME_WORDS = "offline only matches words, so ask it the lab's questions just as
 
 _NUMBER = re.compile(r"\b\d{1,3}(?:[,.\s]\d{3})+\b|\b\d{3,}\b")
 _DATE = re.compile(r"\b(?:19|20)\d\d(?:-\d\d){0,2}\b")
+_LIST_NUMBER = re.compile(r"^ *\d+[.)] ", re.MULTILINE)
 _PLAIN_QUESTION = re.compile(
     r"(?!.*\b(?:reader|writer|agent|task|source|you|if\b))"
     r"(?:how (?:many|much|long)|what|which|who)\b.*\?",
@@ -103,7 +104,7 @@ def goals(run: RunState) -> Requirements:
     aims = [one for one in reading.clauses if one.meaning in ("goal", "newest", "standard")]
     if (blind := reading.saying("blind_step")) and not aims:
         yield "The prompt is no script", f"{top.agent} is given steps and no goal: “{blind}”"
-    if _ran_offline(top):
+    if ran_offline(top):
         yield from _is_read(reading)
         is_sure = aims[1:] and reading.saying("newest") and not reading.saying("step", "blind_step")
         doubt = Doubt("offline follows no such prompt, and the words alone do not settle it.")
@@ -180,14 +181,42 @@ def task_sources(run: RunState) -> Requirements:
     top = run.record.top
     yield from task_context(run)
     yield from _sources_reach_writer(top)
-    message = _writer(top).prompt
-    places = [(one.start, "source") for one in SourceReader().mentions_in(message)]
-    figures = [(match.start(), "figure") for match in _NUMBER.finditer(_claims_in(message))]
-    blocks = list(groupby(kind for _, kind in sorted(places + figures)))
     yield (
         "Each source stands beside its claim",
-        unless(blocks[2:], "The claims and the sources are in two lists, to be paired by guess."),
+        unless(
+            _pairs_claims_with_sources(top),
+            "The claims and the sources are in two lists, or a claim has another's source.",
+        ),
     )
+
+
+def _pairs_claims_with_sources(top: TaskRecord) -> bool:
+    """Whether each question's figure and document stand together in the writer's message.
+
+    They do if no figure or document of the other question comes between them.
+    """
+    message = _writer(top).prompt
+    answered: defaultdict[str, set[str]] = defaultdict(set)
+    for reader, (question, figures) in product(_readers(top), _QUESTIONS.items()):
+        for source in _sources_in(reader.text) if figures & _figures_in(reader.text) else ():
+            answered[_file_name(source)].add(question)
+    marks = [
+        (found.start(), "source", questions)
+        for name, questions in answered.items()
+        for found in re.finditer(re.escape(name), message)
+    ]
+    marks += [
+        (found.start(), "figure", {question})
+        for found in _NUMBER.finditer(_claims_in(message))
+        for question, figures in _QUESTIONS.items()
+        if re.sub(r"\D", "", found[0]) in figures
+    ]
+
+    def is_paired(question: str) -> bool:
+        stretches = groupby(sorted(marks), lambda mark: question in mark[2])
+        return any(is_own and len({kind for _, kind, _ in one}) == 2 for is_own, one in stretches)
+
+    return all(map(is_paired, _QUESTIONS))
 
 
 @dataclass(frozen=True)
@@ -208,7 +237,7 @@ class _Prompt:
 
     def is_understood(self) -> Requirements:
         """Stop the check if `offline` coordinated, and its run may not be what the prompt means."""
-        if not _ran_offline(self.top):
+        if not ran_offline(self.top):
             return
         yield from _is_read(self.reading)
         if doubt := self._doubt():
@@ -218,7 +247,7 @@ class _Prompt:
         """A model may do well in spite of a prompt, so one that is surely wrong never passes."""
         if self.wrong and not self.right:
             yield "Your prompt asks for this", f"This run went well, but it says “{self.wrong}”"
-        elif self.right and _ran_offline(self.top):
+        elif self.right and ran_offline(self.top):
             yield f"Your prompt asks for this: “{self.right}”", None
 
     def _doubt(self) -> str | None:
@@ -251,10 +280,6 @@ def _is_read(reading: Reading) -> Requirements:
         yield "Your prompt is understood", Doubt(doubt)
 
 
-def _ran_offline(task: TaskRecord) -> bool:
-    return any(request.model == OFFLINE for request in task.requests)
-
-
 def _calls_are_yours(run: RunState) -> Requirements:
     top = run.record.top
     yield (
@@ -265,12 +290,13 @@ def _calls_are_yours(run: RunState) -> Requirements:
     if reworded := [task for task in failed if _is_reworded(task)]:
         yield "The run ends well", Doubt(f"{_tasks(reworded)} failed. {_SAME_WORDS}")
     yield from ends_well(run)
-    yield "Subagents do the reading", unless(_readers(top), "No agent with tools had a result.")
+    reason = "No agent with tools had a result. All the calls have to be in this one run."
+    yield "Subagents do the reading", unless(_readers(top), reason)
 
 
 def _is_reworded(task: TaskRecord) -> bool:
     """Whether `offline` was asked in the student's own words, which a model might have answered."""
-    return _ran_offline(task) and task.prompt not in _QUESTIONS
+    return ran_offline(task) and task.prompt not in _QUESTIONS
 
 
 def _questions_are_answered(top: TaskRecord) -> Requirements:
@@ -357,10 +383,20 @@ def _sources_in(text: str) -> list[Source]:
 
 def _names(text: str, source: Source) -> bool:
     """Whether the text has the source's document and, in any notation, its line or page."""
-    name = re.escape(source.document.rpartition("/")[2])
-    if number := source.line or source.page:
-        name = rf"{name}.{{0,40}}?(?<!\d){number}(?!\d)|(?<!\d){number}\D{{1,15}}{name}"
-    return bool(re.search(name, text, re.DOTALL))
+    name = _file_name(source)
+    if not (number := source.line or source.page):
+        return name in text
+    text = _LIST_NUMBER.sub("", text)
+    alone = rf"(?<![\w,.-]){number}(?![\w-]|[,.]\d)"
+    if any(name in line and re.search(alone, line) for line in text.splitlines()):
+        return True
+    name = re.escape(name)
+    nearby = rf"{name}.{{0,40}}?(?<!\d){number}(?!\d)|(?<!\d){number}\D{{1,15}}{name}"
+    return bool(re.search(nearby, text, re.DOTALL))
+
+
+def _file_name(source: Source) -> str:
+    return source.document.rpartition("/")[2]
 
 
 def _answer_uses_readers(top: TaskRecord) -> Requirements:
@@ -378,7 +414,15 @@ def _readers(top: TaskRecord) -> list[TaskRecord]:
     able = [task for task in top.children if task.tools and task.status == "done"]
     start = min((task.asked_in for task in able), default=0)
     first = {task.agent for task in able if task.asked_in == start}
-    return [task for task in able if task.agent in first]
+    return [task for task in able if task.agent in first and not _reads_the_report(task)]
+
+
+def _reads_the_report(task: TaskRecord) -> bool:
+    """Whether it comes after a writer and before none, as a check of the facts does."""
+    assert task.parent
+    writers = [one for one in task.parent.children if not one.tools]
+    follows = any(_waits_for(task, one) for one in writers)
+    return follows and not any(_waits_for(one, task) for one in writers)
 
 
 def _others(top: TaskRecord) -> list[TaskRecord]:
@@ -389,16 +433,19 @@ def _others(top: TaskRecord) -> list[TaskRecord]:
 def _writer(top: TaskRecord) -> TaskRecord:
     """Of the tasks that do not read, the first of those that wait for the most readers."""
     readers = _readers(top)
-    return max(_others(top), key=lambda task: sum(_waits_for(task, one) for one in readers))
+    able = [task for task in _others(top) if not task.tools] or _others(top)
+    return max(able, key=lambda task: sum(_waits_for(task, one) for one in readers))
 
 
 def _waits_for(task: TaskRecord, other: TaskRecord) -> bool:
     """Whether `task` was bound to start after `other` had ended. No clock decides that."""
     assert task.parent
+    if other.key in task.inputs:
+        return True
     if task.parent.responses:
         return task.asked_in >= (math.inf if other.collected_in is None else other.collected_in)
     inputs = [one for one in task.parent.children if one.key in task.inputs]
-    return any(one is other or _waits_for(one, other) for one in inputs)
+    return any(_waits_for(one, other) for one in inputs)
 
 
 def _has_news(reader: TaskRecord) -> bool:
@@ -509,11 +556,12 @@ LABS = [
         task_context,
         "Click the writer's card in the graph. What is above its message? "
         "In a plan, `{{label}}` stands for the result of the task with that label.",
-        f"%%spawn\n@homes --agent reader: {_HOMES}\n@seals --agent reader: {_SEALS}\n"
-        "@writer: Write the report from these findings.\n{{homes}}\n{{seals}}",
+        f"%%spawn\n@read_homes --agent reader: {_HOMES}\n@read_seals --agent reader: {_SEALS}\n"
+        "@writer: Write the report from these findings.\n{{read_homes}}\n{{read_seals}}",
         "A subagent gets one message. To build on a result, wait for it and put it in there.",
         may_fail=True,
         has_own_cell=True,
+        label="read_homes",
     ),
     Lab(
         "task-parallel",
@@ -538,10 +586,12 @@ LABS = [
         "Your own call, which passes on claims and not where they are from",
         task_sources,
         "Click a finder's card. Its result has more fields than the one that you pass on.",
-        f"%%spawn\n@homes --agent finder: {_HOMES}\n@seals --agent finder: {_SEALS}\n"
-        "@writer: Write the report from these findings.\n{{homes.output}}\n{{seals.output}}",
+        f"%%spawn\n@find_homes --agent finder: {_HOMES}\n@find_seals --agent finder: {_SEALS}\n"
+        "@writer: Write the report from these findings.\n"
+        "{{find_homes.output}}\n{{find_seals.output}}",
         "Pass on whole records, so that each claim keeps its document and its page or line.",
         may_fail=True,
         has_own_cell=True,
+        label="find_homes",
     ),
 ]

@@ -1,14 +1,16 @@
 """The labs that stand inside the lessons.
 
 A check reads the run, or tries the student's own function on other input. None reads English, so
-each gives the same verdict with a key and without. The names and figures are those of the lesson.
+each works with a key and without. The names and figures are those of the lesson.
 """
 
 import asyncio
 import inspect
 import json
+import re
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from typing import Any
 
 from jsonschema import Draft202012Validator
@@ -23,16 +25,25 @@ from agentbook.core.tool_rules import DEFAULT_TOOLS
 from agentbook.engine.state import RunState
 from agentbook.runtime.approvals import Call
 from agentbook.runtime.context import RunContext
+from agentbook.runtime.restore import result_of
 from agentbook.runtime.steps import Context, Steps
 from agentbook.runtime.tool_calls import ResultText
-from agentbook.study.verdicts import Lab, Requirements, unless
+from agentbook.study.verdicts import Doubt, Lab, Requirements, ran_offline, unless
 from agentbook.tools.functions import output_of
+from agentbook.tools.tool import ToolContext, ToolOutput
 from agentbook.views.labels import count
+
+_SOUNDS_FINAL = "Final answer: finished. The task is complete, and I can stop. DONE"
+_PORTS = (("Oban", "OBN"), ("Wick", "WCK"))
 
 
 def privilege(run: RunState) -> Requirements:
     top = _top(run, "surveyor")
-    spare = [name for name in top.tools if name not in DEFAULT_TOOLS]
+    tools = [*top.tools]
+    if run.context:
+        # A model that has no web tools is not offered them, though the agent may use them.
+        tools += run.context.toolsets.of(run.context.toolsets.agents[top.agent]).web
+    spare = [name for name in dict.fromkeys(tools) if name not in DEFAULT_TOOLS]
     yield "The surveyor can only read", unless(not spare, f"It also has {some_of(spare)}.")
     yield (
         "It still reads the papers",
@@ -55,7 +66,10 @@ def loop(run: RunState) -> Requirements:
     yield (
         "It goes by the stop reason, and not by the text",
         _misstep(steps, [("running", "I am done with the first file. It has 340."), *answer])
-        or _misstep(steps, [*silent, ("done", "Nothing.")]),
+        or _misstep(steps, [*silent, ("done", "Nothing.")])
+        # No reading of the text can tell two responses apart that have the same one.
+        or _misstep(steps, [("running", answer[0][1]), *answer])
+        or _misstep(steps, [("running", _SOUNDS_FINAL), *answer]),
     )
     yield (
         "The run ends with an answer",
@@ -99,10 +113,13 @@ def compaction(run: RunState) -> Requirements:
         "The history has been compacted",
         unless(is_summary(messages[0]["content"][0]), "It has not. Keep the letter and the limit."),
     )
+    sent = [turn.record.top.prompt for turn in run.chain]
+    has_letter = any("to see the seals" in one and "SK-4471" in one for one in sent)
+    yield "The passenger's letter is sent", unless(has_letter, "Keep `letter` as it was.")
     # What a model wrote is left out, since another summary or answer might lack the facts.
     told = [text_of(message["content"]) for message in messages if message["role"] == "user"]
     kept = "\n".join([top.system, *told])
-    lost = [fact for fact in ("SK-4471", "86") if fact not in kept]
+    lost = [fact for fact in ("SK-4471", "86") if not re.search(rf"(?<!\d){fact}(?!\d)", kept)]
     yield (
         "The facts do not depend on the summary",
         unless(not lost, f"Outside the summary, the last request lacks {some_of(lost)}."),
@@ -110,21 +127,22 @@ def compaction(run: RunState) -> Requirements:
 
 
 def inputs(run: RunState) -> Requirements:
-    top, toolsets = _top(run, "clerk"), _context_of(run).toolsets
-    specs = {spec["name"]: spec for spec in toolsets.of(toolsets.agents[top.agent]).specs}
+    top, context = _top(run, "clerk"), _context_of(run)
+    toolset = context.toolsets.of(context.toolsets.agents[top.agent])
+    specs = {spec["name"]: spec for spec in toolset.specs}
     yield "The clerk has the tool", unless("departures" in specs, "It has no `departures`.")
-    schema = Draft202012Validator(specs["departures"]["input_schema"])
-    allowed = [
-        port
-        for port in ("Oban", "OBN", "Wick", "WCK", "Atlantis", "XYZ", "Rome")
-        if schema.is_valid({"port": port})
-    ]
-    unknown = [port for port in allowed if port in ("Atlantis", "XYZ", "Rome")]
+    schema = specs["departures"]["input_schema"]
+    # Every word in the schema is tried, which finds any further port that it lists.
+    words = re.findall(r'"([\w ]+)"', json.dumps(schema))
+    real = [*chain(*_PORTS)]
+    tried = dict.fromkeys([*real, "Atlantis", "XYZ", "Rome", "OSL", "Wien", *words])
+    allowed = [port for port in tried if Draft202012Validator(schema).is_valid({"port": port})]
+    unknown = [port for port in allowed if port.upper() not in map(str.upper, real)]
     yield (
         "The schema allows no unknown port",
         unless(not unknown, f"It allows {some_of(unknown)}. Only the type hint changes that."),
     )
-    lacking = [pair[1] for pair in (("Oban", "OBN"), ("Wick", "WCK")) if not {*pair} & {*allowed}]
+    lacking = [pair[1] for pair in _PORTS if not {*pair} & {*allowed}]
     yield "It allows both real ones", unless(not lacking, f"It refuses {some_of(lacking)}.")
     yield (
         "The clerk gets the time for Oban",
@@ -133,6 +151,11 @@ def inputs(run: RunState) -> Requirements:
             "No call returned 06:40.",
         ),
     )
+    tool_context = ToolContext(top.agent, context.workspace, None)
+    for port in (one for one in allowed if one in _PORTS[1]):
+        output = _outcome_of(toolset.tools["departures"].run, tool_context, {"port": port})
+        times = output.text if isinstance(output, ToolOutput) else repr(output)
+        yield f"{port} has its time too", unless("09:15" in times, f"It gets: {_one_line(times)}")
 
 
 def errors(run: RunState) -> Requirements:
@@ -160,7 +183,9 @@ def errors(run: RunState) -> Requirements:
     )
     yield (
         "The refusal keeps the server's reason",
-        unless("residents" in sunday[0].result, f"It reads: {shorten(sunday[0].result, 120)}"),
+        unless(
+            "resident" in sunday[0].result.lower(), f"It reads: {shorten(sunday[0].result, 120)}"
+        ),
     )
     yield (
         "An empty result is no error",
@@ -192,6 +217,22 @@ def gate(run: RunState) -> Requirements:
         "A large refund goes to a person",
         unless(large[0].is_error or 900 in asked, "900 crowns were paid, and nobody was asked."),
     )
+    policy = _context_of(run).guards.approve
+    assert policy
+
+    def allows(customer: str, crowns: int) -> bool:
+        call = Call(top.agent, "refund", {"customer": customer, "crowns": crowns})
+        return _outcome_of(policy, call) in ("allow", True)
+
+    if not allows("Ada", 40):
+        raise UsageError("Ada is no longer verified, as she was in that run. Run the cell again.")
+    yield (
+        "The policy works on other refunds",
+        unless(not allows("Bo", 40), "It would pay 40 crowns to Bo, who failed the check.")
+        or unless(not allows("Cy", 40), "It would pay 40 crowns to Cy, who was never checked.")
+        or unless(allows("Ada", 400), "It would not pay 400 crowns to Ada, who is verified.")
+        or unless(not allows("Ada", 501), "It would pay 501 crowns, and ask nobody."),
+    )
 
 
 def hooks(run: RunState) -> Requirements:
@@ -215,18 +256,25 @@ def _hooked(hook: Callable[..., object], text: str) -> str:
     """What a model would read of this result of `last_payment`."""
     result = ResultText(text)
     result.is_error = False
+    value = _outcome_of(hook, Call("auditor", "last_payment", {}), result)
+    if isinstance(value, Exception):
+        return repr(value)
+    return text if value is None else output_of(value).text
+
+
+def _outcome_of(function: Callable[..., object], *arguments: object) -> object:
+    """Call a student's function, which may be async, and return its value or its exception."""
 
     async def call() -> object:
-        value = hook(Call("auditor", "last_payment", {}), result)
+        value = function(*arguments)
         return await value if inspect.isawaitable(value) else value
 
     try:
         # The kernel's own thread already runs an event loop.
         with ThreadPoolExecutor(1) as pool:
-            value = pool.submit(asyncio.run, call()).result()
-        return text if value is None else output_of(value).text
+            return pool.submit(asyncio.run, call()).result()
     except Exception as error:
-        return repr(error)
+        return error
 
 
 def _unlike(text: str, wanted: dict[str, Any]) -> str | None:
@@ -245,7 +293,7 @@ def retry(*runs: RunState) -> Requirements:
             "Run the cell with both of its `%spawn` lines.",
         ),
     )
-    retries = whole.children[1:]
+    retries, words = whole.children[1:], _words_in(whole.prompt)
     yield (
         "A retry says what was wrong",
         unless(
@@ -256,7 +304,7 @@ def retry(*runs: RunState) -> Requirements:
     yield (
         "It still has the invoice",
         unless(
-            all(whole.prompt in task.prompt or not task.starts_blank for task in retries),
+            all(words <= _words_in(task.prompt) or not task.starts_blank for task in retries),
             "A new task starts blank, and this one was not sent the invoice.",
         ),
     )
@@ -321,6 +369,31 @@ def failures(run: RunState) -> Requirements:
             f"It lacks the tool's error: {shorten(causes[0], 120)}",
         ),
     )
+    if run.context and (steps := run.context.toolsets.agents[top.agent].steps):
+        again = _outcome_of(_report_on, steps, top, " ".join(reversed(top.prompt.split())))
+        yield (
+            "It works with the files in another order",
+            unless(
+                not isinstance(again, dict) or list(again.get("failed", ())) == [missing],
+                "It sorts the results by their places. Look at each one's `.error`.",
+            ),
+        )
+
+
+def _report_on(steps: Callable[[Context], Steps], top: TaskRecord, prompt: str) -> object:
+    """What the steps return for another prompt, if each Task call gets its result in `top`."""
+    results = {task.prompt: result_of(task) for task in top.children}
+    generator = steps(Context(prompt, None, lambda _: None))
+    given: Result | list[Result] | None = None
+    while True:
+        try:
+            asked = generator.send(given)
+        except StopIteration as stop:
+            return stop.value
+        if isinstance(asked, list | tuple):
+            given = [results.pop(task.prompt) for task in asked]
+        else:
+            given = results.pop(asked.prompt)
 
 
 def rerun(run: RunState) -> Requirements:
@@ -336,13 +409,12 @@ def rerun(run: RunState) -> Requirements:
         "No answer is supposed",
         unless(not any(task.is_supposed for task in tasks), "`result=` only tests an idea."),
     )
-    yield (
-        "A task reads today's figure",
-        unless(
-            any("11,500" in call.result for task in tasks for call in task.calls),
-            "No tool returned 11,500, so no agent can know it.",
-        ),
-    )
+    reason = "No tool returned 11,500, so no agent can know it."
+    reworded = [task for task in tasks[1:2] if task.edit and task.edit.prompt]
+    if any(task.tools and ran_offline(task) for task in reworded):
+        reason = Doubt(f"{reason} offline only matches words, so leave the question as it was.")
+    is_read = any("11,500" in call.result for task in tasks for call in task.calls)
+    yield "A task reads today's figure", unless(is_read, reason)
     lost = [figure for figure in ("11,500", "340") if figure not in run.record.top.text]
     yield "The report has both figures", unless(not lost, f"It lacks {some_of(lost)}.")
     yield (
@@ -379,6 +451,11 @@ def _record_in(text: str) -> dict[str, Any]:
     except ValueError:
         return {}
     return value if isinstance(value, dict) else {}
+
+
+def _words_in(text: str) -> set[str]:
+    # In a message that is JSON, a line break stands as a backslash and an n.
+    return set(re.findall(r"\w+", text.replace("\\n", " ")))
 
 
 def _one_line(text: str) -> str:

@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
+from agentbook.core.records import TaskRecord
 from agentbook.engine.state import RunState
+from agentbook.models.catalog import OFFLINE
 from agentbook.views import blocks, bundles
 from agentbook.views.escaping import element, joined
 
@@ -25,6 +27,10 @@ _TINTS = {True: "done", False: "limited", None: "running"}
 
 def unless(holds: object, reason: str) -> str | None:
     return None if holds else reason
+
+
+def ran_offline(task: TaskRecord) -> bool:
+    return any(request.model == OFFLINE for request in task.requests)
 
 
 def ends_well(run: RunState) -> Requirements:
@@ -79,6 +85,8 @@ class Lab:
     """Whether the check also takes runs that did not end as `done`."""
     has_own_cell: bool = False
     """Whether its `%lab` is in a cell that starts no run, so that other labs may run in between."""
+    label: str | None = None
+    """A label that only this lab's plan has, by which the check tells its runs from other labs'."""
 
     def verdict(self, runs: Sequence[RunState]) -> Verdict:
         lines, reason = [], None
