@@ -1,6 +1,8 @@
 """Bash, and the sandbox that it shares with Python."""
 
 import socket
+import subprocess
+import threading
 from uuid import uuid4
 
 import pytest
@@ -83,6 +85,27 @@ def test_cancelling_ends_the_children(new_book, papers, sandbox_option):
     run.cancel()
     assert run.wait().status == "cancelled"
     until(lambda: not is_running(marker))
+
+
+def test_cancelling_while_a_command_is_starting_ends_its_children(new_book, papers, monkeypatch):
+    book, marker = new_book(sandbox="off"), f"600.{uuid4().int % 10**12}"
+    (papers / "wait.sh").write_text(f"sleep {marker} & sleep {marker}")
+    book.define(agent("shell", tools=["Bash"]))
+    is_cancelled = threading.Event()
+
+    class SlowToReturn(subprocess.Popen):
+        def __init__(self, arguments, **options):
+            super().__init__(arguments, **options)
+            if "wait.sh" in str(arguments):
+                is_cancelled.wait(30)
+
+    monkeypatch.setattr(subprocess, "Popen", SlowToReturn)
+    run = book.spawn("shell", calls([bash("sh wait.sh")]), background=True)
+    until(lambda: is_running(marker))
+    threading.Timer(0.1, is_cancelled.set).start()
+    run.cancel()
+    assert run.wait().status == "cancelled"
+    until(lambda: not is_running(marker), seconds=10)
 
 
 def test_a_slow_command_is_stopped_with_what_it_printed(call):

@@ -125,12 +125,13 @@ async def start_process(
     If it is `interactive`, its input and output are pipes, and only its errors go to the log.
     """
     loop = asyncio.get_running_loop()
+    command = await asyncio.to_thread(_sandboxed, context, arguments)
     with context.new_log() as log:
-        try:
-            # This is what create_subprocess_exec does, but that does not give us the transport.
-            transport, protocol = await loop.subprocess_exec(
+        # This is what create_subprocess_exec does, but that does not give us the transport.
+        starting = asyncio.create_task(
+            loop.subprocess_exec(
                 lambda: asyncio.subprocess.SubprocessStreamProtocol(MAX_REPLY_BYTES, loop),
-                *await asyncio.to_thread(_sandboxed, context, arguments),
+                *command,
                 stdin=asyncio.subprocess.PIPE if interactive else asyncio.subprocess.DEVNULL,
                 stdout=asyncio.subprocess.PIPE if interactive else log,
                 stderr=log,
@@ -138,24 +139,38 @@ async def start_process(
                 env=_environment(context),
                 start_new_session=True,
             )
+        )
+        try:
+            # If the start itself were cancelled, asyncio would kill the process but not its group.
+            transport, protocol = await asyncio.shield(starting)
+        except asyncio.CancelledError:
+            with suppress(OSError):
+                transport, protocol = await starting
+                await _kill(asyncio.subprocess.Process(transport, protocol, loop), transport)
+            raise
         except OSError as error:
             raise ToolError(f"{Path(arguments[0]).name} cannot be run: {error.strerror}.") from None
         process = asyncio.subprocess.Process(transport, protocol, loop)
         try:
             yield ChildProcess(process, log)
         finally:
-            with suppress(ProcessLookupError, PermissionError):
-                if sys.platform == "win32":
-                    process.kill()
-                else:
-                    os.killpg(process.pid, signal.SIGKILL)
-            # The pipes are closed directly. communicate() would hang if a process that left the
-            # group held them open, and transport.close() would reap the process behind asyncio's
-            # back.
-            for descriptor in (0, 1):
-                if pipe := transport.get_pipe_transport(descriptor):
-                    pipe.close()
-            await process.wait()
+            await _kill(process, transport)
+
+
+async def _kill(
+    process: asyncio.subprocess.Process, transport: asyncio.SubprocessTransport
+) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        if sys.platform == "win32":
+            process.kill()
+        else:
+            os.killpg(process.pid, signal.SIGKILL)
+    # The pipes are closed directly. communicate() would hang if a process that left the group held
+    # them open, and transport.close() would reap the process behind asyncio's back.
+    for descriptor in (0, 1):
+        if pipe := transport.get_pipe_transport(descriptor):
+            pipe.close()
+    await process.wait()
 
 
 def surroundings_of(context: ToolContext) -> object:
