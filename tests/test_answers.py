@@ -79,6 +79,12 @@ def test_tables_code_and_json_lose_nothing(formatted):
     assert formatted(data).pre.text == data
 
 
+def test_markup_beside_punctuation_is_not_taken_for_code(formatted):
+    shown = formatted(r'It says *"six"*, not (*"8"*), in _[a](a.md)_ [b](b.md)[c](c.md) C\+\+ 1\.')
+    assert shown.text == 'It says "six", not ("8"), in a bc C++ 1.'
+    assert (len(shown.select("em")), len(shown.select("a"))) == (3, 3)
+
+
 def test_a_link_may_follow_a_word(formatted):
     shown = formatted("It is dear[1](https://example.org/a), see [the notes](notes.md).")
     assert [one["href"] for one in shown.select("a")] == ["https://example.org/a", "notes.md"]
@@ -89,6 +95,8 @@ def test_a_link_may_follow_a_word(formatted):
     [
         ("| a | b |\n|---|---|\n| grep a|b | $5 |", ["grep a|b", "$5"]),
         ("| a | b |\n|---|---|\n| x | y | z |", ["x", "y | z"]),
+        ("| a | b |\n|---|---|\n| x | y | |", ["x", "y"]),
+        ("| a | b |\n|---|\t---|\nBirds\n| `x | y` | 2 |", ["x | y", "2"]),
         ("a | b\n--|--\n`int|None` | optional", ["int|None", "optional"]),
         ("> |a|b|\n> |:-|-:|\n> |x|y|z|", ["x", "y|z"]),
         ("| a |\r\n|---|\r\n| x | y |\r\n", ["x | y"]),

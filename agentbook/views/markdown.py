@@ -26,9 +26,9 @@ _LITERAL = re.compile(
     | \*(?=\.\w)                                                # *.py
     | (?<=/)\*\*(?=/|\.\w) | \*\*(?=/\*[^*])                    # src/**/tests, **/*.md
     | (?<![\w*])\*\*/[\w./*-]{1,80}/\*\*                        # **/node_modules/**
-    | (?<=[(\["'])\*(?=[)\]"',])                                # COUNT(*), items[*], "*"
-    | (?<=[A-Za-z0-9_)\]])\[(?=[^\]\n]{0,80}\]\((?!https?:))    # handlers[name](event)
-    | \\(?=[.(){}+?^/"'])                                       # 1\.5, \(x\)
+    | (?<=[(\[])\*(?=[)\],]) | (?<=["'])\*(?=["'])              # COUNT(*), items[*], "*"
+    | (?<=[A-Za-z0-9\]])\[(?=[^\]\n]{0,80}\]\((?!https?:))      # handlers[name](event)
+    | \\(?=\.\S|[(){}])                                         # 1\.5, \(x\)
     | (?<=\w)\\(?=__|\.\w+[\\/]|\*\.\w)                         # pkg\__init__.py
     """,
     re.VERBOSE,
@@ -38,7 +38,8 @@ _PATH_OR_PATTERN = re.compile(r"(?<!\w)[A-Za-z]:\\|\\\\\w|\\[A-Za-z]\w|\\[bdswDS
 """In a word like this, a Windows path or a regular expression, no backslash is an escape."""
 _MAY_BE_MARKUP = re.compile(r"[*_`~|<\[\\&\t]|^(?:[ #>+=-]|\d+[.)])", re.MULTILINE)
 _CODE_SPAN = re.compile(r"(?<!`)(`{1,3})[^`\n]+\1(?!`)")
-_TABLE = re.compile(r"^.+\n(?=.*\|)[ >|:]*-[-|: ]*$(?:\n(?=.*\|).+)*", re.MULTILINE)
+_TABLE = re.compile(r"^.+\n(?=.*\|)[ \t>|:]*-[-|: \t]*$(?:\n[ \t>]*[^\s>#].*)*", re.MULTILINE)
+"""A header, the line of dashes, and the lines up to a blank one or a heading."""
 _BETWEEN_CELLS = re.compile(r"(?<!\\)\|")
 _PIPE = "\x01"
 """It stands for a pipe inside a table's cell. `printable` leaves no such character in a text."""
@@ -88,7 +89,7 @@ def _with_whole_cells(table: re.Match[str]) -> str:
 
 def _inner_pipes(row: str) -> list[int]:
     """The positions of a row's pipes, without those at its ends."""
-    start, end = len(row) - len(row.lstrip(" >")) + 1, len(row.rstrip()) - 1
+    start, end = len(row) - len(row.lstrip(" \t>")) + 1, len(row.rstrip(" \t|"))
     return [pipe.start() for pipe in _BETWEEN_CELLS.finditer(row, start, end)]
 
 
