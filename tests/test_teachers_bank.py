@@ -57,6 +57,10 @@ SAVED = {
     "numbers.csv": "Table 1\n" + sheet([[*row, "", ""] for row in [*ROWS, [""] * 9, ["1.1"]]]),
     "pasted.csv": sheet().replace("Week 3", "Week\xa03").replace("é", "e\u0301"),
     "notes.csv": sheet([["Author", *ROWS[0]], *(["me", *row] for row in ROWS[1:])]),
+    "more-notes.csv": sheet(
+        [["Answer source", "Correct rate", *ROWS[0]], *(["me", "5%", *row] for row in ROWS[1:])]
+    ),
+    "about.yaml": "authors: [{name: Me}]\ntopic: [1.5, 2.2]\nquestions:\n" + YAML,
     "by-text.csv": sheet().replace(",B,It", ",No,It"),
     "numbered.csv": headed(
         "topic", "scenario", "Option 1", "Option 2", "Option 3", "Correct answer", "Explanation"

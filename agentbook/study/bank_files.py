@@ -42,7 +42,10 @@ _OTHER_NAMES = {
     "(wrong|incorrect|distractor)( answer| option| choice)?( ?s)?": "wrong 1",
     r"(?:option|choice|answer) ?([a-j\d])": r"\1",
 }
-_LIKE_AN_OPTION = re.compile(r"(wrong|incorrect|distractor|option|choice|answer|correct|right)s?\b")
+_LIKE_AN_OPTION = re.compile(
+    r"options$|(wrong|incorrect|distractor|option|choice|answer)( answer| option)? "
+    r"(ones?|two|three|four|five|six|[a-f])$"
+)
 _SECTIONS = ("questions", "cards", "flashcards")
 _YES, _NO = ("yes", "y", "true", "x", "1"), ("no", "n", "false", "0", "")
 _REFERS_TO_OTHERS = re.compile(
@@ -208,11 +211,16 @@ def _entries(document: yaml.Node) -> tuple[list[yaml.Node], Row]:
     if not any(name in _SECTIONS for name, _ in fields):
         return _listed(document), {}
     for name, value in fields:
-        holds_entries = any(isinstance(one, yaml.MappingNode) for one in value.value)
-        if holds_entries and name not in _SECTIONS:
+        if name not in _SECTIONS and any(map(_is_entry, _listed(value))):
             raise UsageError(f"{name!r} is no section. Head its entries `questions` or `cards`.")
     entries = [entry for name, value in fields if name in _SECTIONS for entry in _listed(value)]
-    return entries, {name: _scalar(value) for name, value in fields if name == "topic"}
+    topic = dict(fields).get("topic")
+    return entries, {"topic": topic.value} if isinstance(topic, yaml.ScalarNode) else {}
+
+
+def _is_entry(node: yaml.Node) -> bool:
+    pairs = node.value if isinstance(node, yaml.MappingNode) else []
+    return any(_column(str(key.value)) in ("question", "front") for key, _ in pairs)
 
 
 def _listed(node: yaml.Node) -> list[yaml.Node]:
