@@ -264,10 +264,18 @@ def test_twice_backwards_and_on_another_day(tmp_path):
 def test_a_check_passes_over_the_plan_of_another_lab(student):
     context, context_check = cells_of("task-context", is_solved=False)
     sources, sources_check = cells_of("task-sources", is_solved=False)
-    assert verdict_of(student, context, sources, context_check)[0] is False
-    assert verdict_of(student, LABS["task-context"].solution, sources_check)[0] is False
-    assert verdict_of(student, LABS["task-sources"].solution, context_check)[0] is True
-    assert verdict_of(student, context, f"{sources_check}  # Done!")[0] is True
+    solved = LABS["task-context"].solution
+    for edits, check, passed in [
+        ({"context": context, "sources": sources}, context_check, False),
+        ({"context": solved}, sources_check, False),
+        ({"sources": LABS["task-sources"].solution}, context_check, True),
+        ({"context": context}, f"{sources_check}  # Done!", True),
+        ({"sources": sources}, sources_check, False),
+        ({"sources": solved.replace("agent reader", "agent finder")}, sources_check, True),
+    ]:
+        for cell_id, source in [*edits.items(), ("check", check)]:
+            student.run(source, cell_id)
+        assert student.value("check.passed") is passed, edits
 
 
 @pytest.mark.parametrize("typo", [("--tools", "--tols"), ("%%agent", "%%agnet")])

@@ -20,6 +20,9 @@ SWALLOW = "    except Exception:\n        return []"
 ALLOW, KEEP = '    return "allow"', "    return None"
 IS_REFUND = '    if call.name != "refund": return True\n'
 KNOWN = 'call.input["customer"] in verified'
+ONE_REFUND_EACH = f"""{IS_REFUND}    is_known = {KNOWN}
+    verified.discard(call.input["customer"])
+    return is_known and call.input["crowns"] <= 500"""
 LOAD_ANY = "    record = json.loads(result)\n"
 LOAD = f'{LOAD_ANY}    if isinstance(record["date"], str): return None\n'
 DAY = 'str(datetime.fromtimestamp(record["date"], UTC).date())'
@@ -130,6 +133,7 @@ FIXES = {
     ],
     "gate": [
         ([(ALLOW, f'{IS_REFUND}    return {KNOWN} and call.input["crowns"] <= 500')], None),
+        ([(ALLOW, ONE_REFUND_EACH)], None),
         ([(ALLOW, '    return "refuse"')], "verified customer is paid"),
         ([(ALLOW, '    return "ask"')], "verified customer is paid"),
         ([(ALLOW, f"    return {KNOWN}")], "verified customer is paid"),
@@ -177,6 +181,7 @@ FIXES = {
         (reporting(GOOD, '{"cause": one.error, "agent": one.agent}'), None),
         ([HIDE], "work is kept"),
         ([HIDE, (GIVE_UP, BY_PLACE)], "another order"),
+        ([HIDE, (GIVE_UP, BY_PLACE), ("results[2].error", '"!" + results[2].error')], "another o"),
         (reporting(GOOD, '"Unavailable"'), "says why"),
         (reporting("dict(zip(files, results))", "one.error"), "not reported as an empty"),
         (reporting('{"seals.md": results[0]}', "one.error"), "not reported as a failure"),
@@ -242,6 +247,14 @@ def test_a_reworded_rerun_that_offline_cannot_answer_is_not_called_wrong(kernel_
     student, (cell,) = at_lab(kernel_in_course, "rerun")
     student.run(student.edit(cell, RERUN, 'stale.rerun(2, agent="reader", prompt="Households?")'))
     assert student.kernel.value("check.passed") is None
+
+
+def test_trying_a_policy_leaves_the_students_variables_alone(kernel_in_course):
+    student, (cell,) = at_lab(kernel_in_course, "gate")
+    student.edit(cell, "def policy", "seen = []\ndef policy")
+    right = f'    seen.append(1)\n{IS_REFUND}    return {KNOWN} and call.input["crowns"] <= 500'
+    student.run(student.edit(cell, ALLOW, right))
+    assert student.kernel.value("(check.passed, len(seen))") == (True, 6)
 
 
 def test_a_lab_gives_no_verdict_on_the_run_of_another(kernel_in_course):

@@ -33,7 +33,8 @@ def lab(book: Book, notebook: Notebook, line: str) -> Verdict | None:
     named = [find_subject(book, one, notebook.variables()) for one in names]
     runs = _runs_in(named or everything_run(book, notebook.last))
     if chosen.has_own_cell and not named:
-        runs = [run for run in runs if _lab_of(run) in (name, None)]
+        lab_of = {**_checked_by, **_by_label(notebook, runs)}
+        runs = [run for run in runs if lab_of.get(run, name) == name]
     checked = _last_of(runs, chosen)
     if not chosen.has_own_cell:
         for run in checked:
@@ -48,10 +49,24 @@ def lab(book: Book, notebook: Notebook, line: str) -> Verdict | None:
     return verdict
 
 
-def _lab_of(run: RunState) -> str | None:
-    """The lab that a run is an attempt at, if that is known."""
-    labels = {task.description for task in run.record.top.children if run.record.is_plan}
-    return next((one.name for one in LABS.values() if one.label in labels), _checked_by.get(run))
+def _by_label(notebook: Notebook, runs: list[RunState]) -> dict[RunState, str]:
+    """The plans that come from a lab's own cell, each with the name of that lab.
+
+    That is the cell in which the lab's label first appeared, since students copy it to others.
+    """
+    found = {}
+    for one in LABS.values():
+        plans = [run for run in runs if one.label in _labels_of(run)]
+        for run in plans:
+            # Without the ids of cells, only the first plan is known to be from that cell.
+            is_same_cell = notebook.cell_showing(run) == notebook.cell_showing(plans[0])
+            if run is plans[0] or (notebook.cell and is_same_cell):
+                found[run] = one.name
+    return found
+
+
+def _labels_of(run: RunState) -> list[str]:
+    return [task.description for task in run.record.top.children if run.record.is_plan]
 
 
 def _runs_in(subjects: Sequence[Subject]) -> list[RunState]:

@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from typing import Any
 
+import cloudpickle
 from jsonschema import Draft202012Validator
 
 from agentbook.core.actions import STEP, STEP_ALL
@@ -34,6 +35,7 @@ from agentbook.tools.tool import ToolContext, ToolOutput
 from agentbook.views.labels import count
 
 _SOUNDS_FINAL = "Final answer: finished. The task is complete, and I can stop. DONE"
+_ALLOWING = ("allow", True)
 _PORTS = (("Oban", "OBN"), ("Wick", "WCK"))
 
 
@@ -218,19 +220,23 @@ def gate(run: RunState) -> Requirements:
         unless(large[0].is_error or 900 in asked, "900 crowns were paid, and nobody was asked."),
     )
     policy = _context_of(run).guards.approve
-    assert policy
+    # The magic wraps the student's function, in order to follow its name.
+    pickled = _outcome_of(cloudpickle.dumps, getattr(policy, "__wrapped__", policy))
+    if not isinstance(pickled, bytes):
+        return
 
     def allows(customer: str, crowns: int) -> bool:
         call = Call(top.agent, "refund", {"customer": customer, "crowns": crowns})
-        return _outcome_of(policy, call) in ("allow", True)
+        # A policy may count what it has paid, so each try gets a copy of it and of its variables.
+        return _outcome_of(cloudpickle.loads(pickled), call) in _ALLOWING
 
-    if not allows("Ada", 40):
-        raise UsageError("Ada is no longer verified, as she was in that run. Run the cell again.")
+    # A policy that lets each verification pay only once allows Ada nothing more.
+    is_too_strict = allows("Ada", 40) and not allows("Ada", 400)
     yield (
         "The policy works on other refunds",
         unless(not allows("Bo", 40), "It would pay 40 crowns to Bo, who failed the check.")
         or unless(not allows("Cy", 40), "It would pay 40 crowns to Cy, who was never checked.")
-        or unless(allows("Ada", 400), "It would not pay 400 crowns to Ada, who is verified.")
+        or unless(not is_too_strict, "It would not pay 400 crowns to Ada, who is verified.")
         or unless(not allows("Ada", 501), "It would pay 501 crowns, and ask nobody."),
     )
 
@@ -371,17 +377,21 @@ def failures(run: RunState) -> Requirements:
     )
     if run.context and (steps := run.context.toolsets.agents[top.agent].steps):
         again = _outcome_of(_report_on, steps, top, " ".join(reversed(top.prompt.split())))
-        yield (
-            "It works with the files in another order",
-            unless(
-                not isinstance(again, dict) or list(again.get("failed", ())) == [missing],
-                "It sorts the results by their places. Look at each one's `.error`.",
-            ),
-        )
+        if again is not None:
+            yield (
+                "It works with the files in another order",
+                unless(
+                    isinstance(again, dict) and list(again.get("failed", ())) == [missing],
+                    "It sorts the results by their places. Look at each one's `.error`.",
+                ),
+            )
 
 
 def _report_on(steps: Callable[[Context], Steps], top: TaskRecord, prompt: str) -> object:
-    """What the steps return for another prompt, if each Task call gets its result in `top`."""
+    """What the steps return for another prompt, if each Task call gets its result in `top`.
+
+    It is None if they ask for anything that `top` has no result of.
+    """
     results = {task.prompt: result_of(task) for task in top.children}
     generator = steps(Context(prompt, None, lambda _: None))
     given: Result | list[Result] | None = None
@@ -390,10 +400,12 @@ def _report_on(steps: Callable[[Context], Steps], top: TaskRecord, prompt: str) 
             asked = generator.send(given)
         except StopIteration as stop:
             return stop.value
-        if isinstance(asked, list | tuple):
-            given = [results.pop(task.prompt) for task in asked]
-        else:
-            given = results.pop(asked.prompt)
+        is_list = isinstance(asked, list | tuple)
+        prompts = [getattr(one, "prompt", "") for one in (asked if is_list else [asked])]
+        found = [results.pop(one) for one in prompts if one in results]
+        if len(found) < len(prompts):
+            return None
+        given = found if is_list else found[0]
 
 
 def rerun(run: RunState) -> Requirements:
