@@ -1,6 +1,6 @@
 """Runs in which a model makes a mistake, and agentbook answers it in its own words.
 
-    python tests/sample_mistakes.py tests/samples/NAME
+    python tests/sample_mistakes.py tests/samples/NAME [MISTAKE …]
 
 The samples replay only while these agents, prompts and files stay as they are.
 """
@@ -158,11 +158,12 @@ def outcome_of(book, mistake):
     ]
 
 
-def main(folder):
+def main(folder, mistakes):
     with new_sample(folder) as (server, new_book, store, expected):
         furnish(store.parent)
         book = staffed(new_book)
-        for mistake, (_, replies) in MISTAKES.items():
+        for mistake in mistakes or MISTAKES:
+            _, replies = MISTAKES[mistake]
             server.reset()
             server.script(*replies)
             expected[mistake] = outcome_of(book, mistake)
@@ -171,4 +172,4 @@ def main(folder):
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), sys.argv[2:])

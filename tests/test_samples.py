@@ -16,6 +16,7 @@ from harness import blocks, calls, task, texts
 from sample_notebook import FILES, STORE, answer_of, answers_of, column, described, furnish, work
 
 from agentbook import Book
+from agentbook.core.schemas import MismatchError
 from agentbook.store import migrations
 
 SAMPLES = [Path(__file__).parent / "samples" / name for name in ["format-1-full", "format-2"]]
@@ -166,6 +167,19 @@ def test_stored_mistakes_replay_unless_the_parent_was_given_a_rejected_answer(
     assert server.bodies == []
 
 
+@pytest.mark.parametrize("sample", [MISTAKES.with_name("format-5")], ids=["format-5"])
+def test_a_repair_replays_when_a_library_words_the_problem_otherwise(
+    new_book, server, expected, monkeypatch
+):
+    def reworded(self, problem):
+        ValueError.__init__(self, f"In other words, {problem}")
+
+    monkeypatch.setattr(MismatchError, "__init__", reworded)
+    book = sample_mistakes.staffed(partial(new_book, replay="strict"))
+    assert {name: sample_mistakes.outcome_of(book, name) for name in expected} == expected
+    assert (len(expected), server.bodies) == (4, [])
+
+
 def dump_of(workspace):
     with closing(sqlite3.connect(workspace / STORE / "sessions.sqlite")) as database:
         return database.execute("PRAGMA user_version").fetchone()[0], list(database.iterdump())
@@ -179,15 +193,15 @@ def test_a_migration_that_fails_halfway_leaves_the_store_as_it_was(
         step(database)
         raise sqlite3.OperationalError("database or disk is full")
 
-    before, step = dump_of(workspace), migrations.STEPS[1]
+    before, step = dump_of(workspace), migrations.STEPS[4]
     with monkeypatch.context() as patch:
-        patch.setitem(migrations.STEPS, 1, failing)
+        patch.setitem(migrations.STEPS, 4, failing)
         with pytest.warns(UserWarning, match="Runs go on in memory"):
             assert new_book().open("base").send("hello").text == "echo: hello"
     assert dump_of(workspace) == before
     assert before[0] == 1
     new_book().open("base").send("hello")
-    assert dump_of(workspace)[0] == 4
+    assert dump_of(workspace)[0] == 5
 
 
 @pytest.mark.filterwarnings("ignore:This replaces turn", "ignore:Runs go on in memory")

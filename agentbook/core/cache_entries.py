@@ -88,7 +88,7 @@ class RequestDigests:
 
 
 class KeyUpgrader:
-    """Gives entries from format 1, whose keys depended on agentbook's wording, today's keys."""
+    """Gives today's keys to entries of older formats, whose keys held more of our own wording."""
 
     def __init__(self) -> None:
         self._digests = RequestDigests()

@@ -169,6 +169,7 @@ REPAIR = Phrase(
         "corrected JSON."
     ),
 )
+MISFIT = Phrase("misfit", "The answer does not fit the output schema: {problem} It was: ")
 
 TASK_START = Phrase("task start", '<task id="{id}" agent="{agent}" status="{status}">\n')
 TASK_END = Phrase("task end", "\n</task>")
@@ -220,10 +221,14 @@ def stored_wordings() -> dict[str, list[str]]:
 
 
 def without_wording(text: str) -> str:
-    """Replace each phrase in `text`, in any of its wordings, by its name and its fields."""
+    """Replace each phrase in `text`, in any of its wordings, by its name and its fields.
+
+    A field named `problem` is left out. It quotes Python or a library, whose words vary by version.
+    """
     for name, marker, pattern in _known_wordings():
         if marker in text:
-            fields = "".join(f"\0\\g<{field}>" for field in sorted(pattern.groupindex))
+            names = sorted(pattern.groupindex.keys() - {"problem"})
+            fields = "".join(f"\0\\g<{field}>" for field in names)
             text = pattern.sub(f"\0{name}{fields}\0", text)
     return text
 

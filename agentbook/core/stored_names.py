@@ -20,7 +20,7 @@ from agentbook.core.messages import Json
 from agentbook.core.outputs import Artifact, Finding
 from agentbook.core.protocols import Usage
 
-STORE_VERSION = 4
+STORE_VERSION = 5
 RECORDING_VERSION = 3
 
 

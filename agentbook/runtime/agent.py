@@ -283,11 +283,12 @@ class Agent:
                 return Schema(schema).parse(answer.text, is_strict=not answer.scripted)
             except MismatchError as error:
                 mismatch = str(error)
-            problem = f"The answer does not fit the output schema: {mismatch}"
             # A model cannot repair an answer that the user's own steps wrote.
             if repairs == MAX_REPAIRS or conversation.answer.scripted:
-                raise Halt("failed", f"{problem} It was: {shorten(conversation.answer.text, 200)}")
+                was = shorten(conversation.answer.text, 200)
+                raise Halt("failed", phrases.MISFIT(problem=mismatch) + was)
             repairs += 1
+            problem = f"The answer does not fit the output schema: {mismatch}"
             self.job.note("warning", f"Sent back for repair. {problem}")
             conversation.add_user_message(phrases.REPAIR(problem=mismatch))
             await loop.run()

@@ -32,8 +32,12 @@ def migrate(database: sqlite3.Connection, version: int) -> None:
         database.execute(f"PRAGMA user_version = {old + 1}")
 
 
+def _keep_rows(database: sqlite3.Connection) -> None:
+    """Format 4 only allows new events and fields. Format 2's new keys come with format 5's."""
+
+
 def _index_without_wording(database: sqlite3.Connection) -> None:
-    """Format 2 finds a request by what the user and the model wrote. Only the index changes."""
+    """Give the index of cache entries today's keys, which hold what the user and model wrote."""
     histories, upgrade_key = histories_in(database), KeyUpgrader()
     rows = database.execute(
         "SELECT takes.rowid, writer, body FROM takes JOIN events USING (run, position) "
@@ -55,13 +59,10 @@ def _add_comparisons(database: sqlite3.Connection) -> None:
         database.execute(statement)
 
 
-def _allow_new_events(database: sqlite3.Connection) -> None:
-    """Format 4 has events and fields that format 3 cannot read, in the same tables."""
-
-
 STEPS: dict[int, Callable[[sqlite3.Connection], None]] = {
-    1: _index_without_wording,
+    1: _keep_rows,
     2: _add_comparisons,
-    3: _allow_new_events,
+    3: _keep_rows,
+    4: _index_without_wording,
 }
 """The migration steps, by the format that each starts from."""

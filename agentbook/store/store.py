@@ -33,7 +33,7 @@ EXIT_SECONDS = 2.0
 
 _stores: "weakref.WeakSet[Store]" = weakref.WeakSet()
 
-REPLAY_INDEX_VERSION = 2
+REPLAY_INDEX_VERSION = 5
 """The format from which the index of cache entries has today's keys."""
 Write = Callable[[writing.StoreWriter], None]
 
