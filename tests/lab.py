@@ -53,6 +53,11 @@ def in_notebook_7(url):
     return url.replace("lab/tree/{}?reset&", "notebooks/{}?")
 
 
+def write_untrusted(notebook, path):
+    notebook.metadata.title = "Changed, so that its signature no longer holds."
+    nbformat.write(notebook, path)
+
+
 class Page:
     def __init__(self, browser, url, path, cells=None, **options):
         """Opens the notebook at `path`, which is first written if `cells` are given."""

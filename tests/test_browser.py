@@ -4,11 +4,10 @@ import json
 from urllib.parse import unquote
 from xml.etree import ElementTree
 
-import nbformat
 import pytest
 from harness import calls, task, until
 from kernels import WIDGET
-from lab import Page
+from lab import Page, write_untrusted
 from nbconvert import HTMLExporter
 from playwright.sync_api import expect
 
@@ -79,8 +78,7 @@ def test_a_saved_run_shows_untrusted_with_no_kernel_and_after_nbconvert(open_pag
     notebook = page.saved()
     assert WIDGET not in json.dumps(notebook.cells)
 
-    notebook.metadata.title = "Changed, so that its signature no longer holds."
-    nbformat.write(notebook, lab[1] / "untrusted.ipynb")
+    write_untrusted(notebook, lab[1] / "untrusted.ipynb")
     reopened = Page(browser, lab[0], lab[1] / "untrusted.ipynb")
     assert not reopened.tab.evaluate("jupyterapp.shell.currentWidget.model.cells.get(4).trusted")
     for shown in (page, reopened):

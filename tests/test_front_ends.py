@@ -8,12 +8,11 @@ import sys
 from contextlib import suppress
 from importlib.util import find_spec
 
-import nbformat
 import pytest
 from conftest import do_without
 from harness import calls, open_url, shown, task, until
 from kernels import WIDGET
-from lab import Page, in_notebook_7
+from lab import Page, in_notebook_7, write_untrusted
 from playwright.sync_api import expect
 
 expect.set_options(timeout=60_000)
@@ -198,9 +197,7 @@ def test_an_untrusted_notebook_gets_its_run_back_and_nothing_else_is_trusted(ope
     for index in (1, 2):
         is_half_done(page.run(index))
     saves_what_had_finished(page, 1, "echo: quick")
-    notebook = page.saved()
-    notebook.metadata.title = "Changed, so that its signature no longer holds."
-    nbformat.write(notebook, page.path)
+    write_untrusted(page.saved(), page.path)
     page.reload()
     is_half_done(page.output(1))
     expect(page.output(2)).to_contain_text("1 of 2 tasks had ended")
@@ -223,9 +220,7 @@ def test_a_question_can_be_answered_after_an_untrusted_notebook_is_reloaded(open
     page.run(1)
     expect(page.run(2).locator(".question")).to_contain_text("slow wants to use wait.")
     saves_what_had_finished(page, 2, "echo: quick")
-    notebook = page.saved()
-    notebook.metadata.title = "Changed, so that its signature no longer holds."
-    nbformat.write(notebook, page.path)
+    write_untrusted(page.saved(), page.path)
     page.reload()
     is_half_done(page.output(2))
     gate.touch()

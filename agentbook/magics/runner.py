@@ -94,7 +94,7 @@ class Runner:
 
     @_errors_on_one_line()
     def dag(self, line: str) -> None:
-        subject = self.notebook.last or next(reversed(everything_run(self.book, None)), None)
+        subject = self.notebook.last
         if (path := line.strip().strip("\"'")).lower().endswith(".jsonl"):
             subject = state_of(self.book.import_transcript(path))
         elif names := parse_whole(line, [], 1, "%dag [RUN, SESSION, ID or PATH.jsonl]").words:
@@ -103,7 +103,9 @@ class Runner:
             stored = None if is_named else find_stored(self.book, name)
             subject = stored or find_subject(self.book, name, variables)
         if subject is None:
-            raise UsageError("Nothing has run yet. Start with `%spawn AGENT PROMPT`.")
+            if not (started := everything_run(self.book, None)):
+                raise UsageError("Nothing has run yet. Start with `%spawn AGENT PROMPT`.")
+            subject = started[-1]
         self.notebook.show_subject(subject)
 
     async def awaited(self, name: str, line: str, cell: str | None = None) -> object:

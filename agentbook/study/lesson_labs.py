@@ -138,7 +138,8 @@ def inputs(run: RunState) -> Requirements:
     words = re.findall(r'"([\w ]+)"', json.dumps(schema))
     real = [*chain(*_PORTS)]
     tried = dict.fromkeys([*real, "Atlantis", "XYZ", "Rome", "OSL", "Wien", *words])
-    allowed = [port for port in tried if Draft202012Validator(schema).is_valid({"port": port})]
+    validator = Draft202012Validator(schema)
+    allowed = [port for port in tried if validator.is_valid({"port": port})]
     unknown = [port for port in allowed if port.upper() not in map(str.upper, real)]
     yield (
         "The schema allows no unknown port",

@@ -253,9 +253,9 @@ def _element_for(token: "Token") -> tuple[str, dict[str, str]]:
     own = {name: str(value) for name, value in token.attrs.items()}
     if token.meta.get("has_own_numbers"):
         # An `ol` would be numbered anew, since the sanitizer drops `start` and `value`.
-        return "div", {"role": "list", "style": _LIST} if token.tag == "ol" else {
-            "role": "listitem"
-        }
+        if token.tag == "ol":
+            return "div", {"role": "list", "style": _LIST}
+        return "div", {"role": "listitem"}
     if token.tag in ("th", "td"):
         return "td", {"style": f"{own.get('style', 'text-align:left')};padding:3px 10px"}
     if token.type.startswith("heading"):
