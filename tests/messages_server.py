@@ -477,8 +477,12 @@ class Server:
         self.attempts: Counter[str] = Counter()
         self.active = self.peak = 0
 
-    def draw_fault(self, key: str) -> str | None:
-        """Depends on the seed, the body and its attempt number, never on the order of arrival."""
+    def draw_fault(self, turns: list[Turn]) -> str | None:
+        """Depends on the seed, the prompt, its turn and the attempt, never on the order of arrival.
+
+        The whole body would not do: it holds the date, and a `max_tokens` that depends on timing.
+        """
+        key = f"{newest_prompt(turns)[0]} {len(turns)}"
         self.attempts[key] += 1
         dice = random.Random(f"{self.options.seed} {key} {self.attempts[key]}")
         return dice.choice(self.options.faults) if dice.random() < self.options.fault_rate else None
@@ -538,7 +542,7 @@ class Server:
         for at, block in enumerate(given.get("content", ())):
             if block["type"] == "thinking":
                 block.setdefault("signature", signature(body, turns, given["content"][:at]))
-        fault = entry["fault"] = self.draw_fault(key)
+        fault = entry["fault"] = self.draw_fault(turns)
         if fault and fault.isdigit():
             return error(int(fault), "Injected fault", key, self.options.retry_after)
         is_text = content[0]["type"] == "text"

@@ -201,6 +201,15 @@ def test_a_merge_that_would_break_a_notebook_is_refused(tmp_path):
     assert_refused(tmp_path, book.changes[0], "n.ipynb would no longer be valid JSON")
 
 
+@pytest.fixture
+def interruptible():
+    """A shell makes its background jobs ignore SIGINT, and pytest may be one of them."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)
+
+
+@pytest.mark.usefixtures("interruptible")
 @pytest.mark.parametrize("is_signal", [True, False])
 def test_more_interrupts_do_not_stop_the_undo(project, monkeypatch, is_signal):
     changes, before = work_in(project, WORK), state(project)
