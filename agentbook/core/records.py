@@ -313,7 +313,17 @@ def _new_task(event: events.Asked, parent: TaskRecord | None) -> TaskRecord:
 
 
 def _apply(event: events.Event, task: TaskRecord) -> None:
+    # The cases are tried in order, so those that make up most of a log come first.
     match event:
+        case events.Requested():
+            task.requests.append(event)
+            task.retrying = None
+        case events.Responded():
+            task.responses.append(event)
+        case events.Called():
+            task.calls.append(event)
+        case events.Told():
+            pass
         case events.Briefed():
             task.system, task.prompt, task.tools = event.system, event.prompt, event.tools
             task.isolated, task.imported = event.isolated, event.imported
@@ -331,15 +341,8 @@ def _apply(event: events.Event, task: TaskRecord) -> None:
             task.messages_read = len(task.messages)
         case events.Started():
             task.status, task.started = "running", task.started or event.at
-        case events.Requested():
-            task.requests.append(event)
-            task.retrying = None
         case events.Retrying():
             task.retrying = event
-        case events.Responded():
-            task.responses.append(event)
-        case events.Called():
-            task.calls.append(event)
         case events.Questioned():
             task.questions[event.number] = event
         case events.Decided():

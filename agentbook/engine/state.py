@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import count
+from secrets import token_hex
 from typing import TYPE_CHECKING
-from uuid import uuid4
 
 from agentbook.core.errors import UsageError
 from agentbook.core.events import CUT_SHORT, Changed, RunLog
@@ -234,7 +234,7 @@ class SessionState:
     parent_id: str | None = None
     comparison_id: str | None = None
     """The comparison that it is a trial of, until the user picks it or goes on with it."""
-    id: str = field(default_factory=lambda: uuid4().hex)
+    id: str = field(default_factory=lambda: token_hex(16))
     forks: dict[str, "SessionState"] = field(init=False, default_factory=dict)
     handle: object = field(init=False, default=None)
     """The `Session` that users hold, once somebody has asked for it."""

@@ -66,7 +66,7 @@ class Agent:
         self._python = PythonState(job, spec.id)
         job.takes_messages = not definition.steps
         if not spec.starts_early:
-            job.confirmed.set()
+            job.confirm()
         if spec.key not in context.recovered:
             job.emit(
                 events.Asked,

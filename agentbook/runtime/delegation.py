@@ -190,14 +190,14 @@ class Delegation:
     async def _task(self, input: Json, *position: int) -> ToolResult:
         # If this agent itself started early, it waits until its parent's response is complete.
         # Otherwise work that may yet be dropped could use up the run's limit on subagents.
-        await self._job.confirmed.wait()
+        await self._job.wait_until_confirmed()
         key = agent_id(self._spec.id, self._conversation.history.length, *position)
         try:
             child = self._ahead_of_call.pop(key, None) or self._child_for(input, key)
         except (ToolError, UsageError) as error:
             self._job.note("limit" if isinstance(error, LimitError) else "refusal", str(error))
             return ToolResult.failure(str(error))
-        child.job.confirmed.set()
+        child.job.confirm()
         if child.background:
             self._uncollected[key] = child
             running = events.Outcome("running")
@@ -383,7 +383,7 @@ class EarlyStart:
         self._calls += 1
         if not self._is_on or name in READING_TOOLS:
             return
-        may_start = name == "Task" and self._job.confirmed.is_set()
+        may_start = name == "Task" and self._job.is_confirmed
         if may_start and (child := self._delegation.start_early(call["input"], index)):
             self._children.append(child)
         else:

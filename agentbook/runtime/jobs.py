@@ -53,7 +53,7 @@ class Job:
         self.outcome = Outcome("queued")
         self.ended = asyncio.Event()
         self.ended_at = 0.0
-        self.confirmed = asyncio.Event()
+        self.is_confirmed = False
         """A task that starts early is confirmed once the response that asks for it is complete."""
         self.inbox: list[str] = []
         """The user's messages that the agent has not read yet."""
@@ -62,6 +62,7 @@ class Job:
         """In a rerun of steps, what followed each history in the original run."""
         self.first_request: CacheEntry | None = None
         self._warnings: set[str] = set()
+        self._confirmation: asyncio.Event | None = None
         self._is_dismissed = False
         self._timeout = timeout
         self._seconds_left = timeout or 0.0
@@ -134,6 +135,17 @@ class Job:
             reason = f"The timeout of {self._timeout:g} s was reached. Raise the agent's `timeout`."
             loop = asyncio.get_running_loop()
             self._timer = loop.call_later(self._seconds_left, self.stop, "limited", reason)
+
+    def confirm(self) -> None:
+        self.is_confirmed = True
+        if self._confirmation:
+            self._confirmation.set()
+
+    async def wait_until_confirmed(self) -> None:
+        if not self.is_confirmed:
+            # An event takes nearly 1 kB, and few of the jobs in a large run ever wait here.
+            self._confirmation = self._confirmation or asyncio.Event()
+            await self._confirmation.wait()
 
     async def wait_for(self, other: "Job") -> None:
         await other.ended.wait()

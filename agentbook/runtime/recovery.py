@@ -18,6 +18,9 @@ NO_STEPS = "It is driven by steps, whose state is not stored, so it cannot be re
 
 def with_endings(log: list[events.Event], reason: str) -> list[events.Event]:
     """The log, with an `Ended` event for each task that has none."""
+    # The top task ends last, so the log of a run that has ended need not be read through.
+    if isinstance(log[-1], events.Ended) and log[-1].task == log[0].task:
+        return [*log]
     ending = events.Outcome("cancelled", error=reason)
     return [*log, *_endings(record_of(log).top, ending, max(event.at for event in log))]
 

@@ -75,7 +75,7 @@ async def next_response(call: ModelCall) -> ModelResult | UserMessages | Compact
     except asyncio.CancelledError:
         if job.is_dismissed:
             lookup.save({}, job.now() - started)
-        elif not job.confirmed.is_set():
+        elif not job.is_confirmed:
             job.context.replay.cache.release([lookup.entry])
         raise
     if isinstance(result, Compaction):

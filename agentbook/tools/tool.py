@@ -26,11 +26,17 @@ class ToolContext:
     workspace: Workspace
     sandbox: str | None
     """The bubblewrap program that commands run under, if any."""
-    cleanup: AsyncExitStack = field(default_factory=AsyncExitStack)
-    """A tool registers here whatever must be closed when the task ends."""
     state: dict[str, Any] = field(default_factory=dict)
     """What each tool keeps between its calls, by the tool's name."""
     _log_numbers: "count[int]" = field(default_factory=lambda: count(1))
+
+    @cached_property
+    def cleanup(self) -> AsyncExitStack:
+        """A tool registers here whatever must be closed when the task ends.
+
+        It is made on first use, because an empty one takes nearly 1 kB in each waiting task.
+        """
+        return AsyncExitStack()
 
     @cached_property
     def scratch(self) -> Path:

@@ -12,7 +12,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import reduce
 from itertools import pairwise
+from operator import add
 from pathlib import Path
 
 from agentbook.core import events
@@ -21,7 +23,6 @@ from agentbook.core.errors import shorten
 from agentbook.core.events import Outcome, Status
 from agentbook.core.history import History
 from agentbook.core.messages import Json, digest, reminder, text_block, text_of
-from agentbook.core.protocols import Usage
 from agentbook.core.tool_rules import tool_name
 from agentbook.formats.transcripts.clock import Interval, seconds_worked
 from agentbook.formats.transcripts.threads import (
@@ -274,7 +275,7 @@ class TranscriptConverter:
         billed = (reply not in self._counted and reply.billed) or Billed()
         self._counted.add(reply)
         started, task.clock = task.clock, max(task.clock, reply.at)
-        usage = sum((part.usage for part in billed.parts), Usage())
+        usage = reduce(add, (part.usage for part in billed.parts))
         cost = self._cost_of(reply.model, billed)
         task.history = task.history.add("assistant", reply.blocks)
         self._log += [
