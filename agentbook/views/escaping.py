@@ -25,7 +25,7 @@ def printable(text: str) -> str:
 def joined(*children: str) -> Markup:
     """Concatenate the children, escaping those that are not `Markup`."""
     return Markup(
-        "".join(child if isinstance(child, Markup) else _escape(child) for child in children)
+        "".join([child if isinstance(child, Markup) else _escape(child) for child in children])
     )
 
 
@@ -41,7 +41,7 @@ def element(tag: str, *children: str, **attributes: str | float) -> Markup:
         ]
     )
     end = "" if tag in ("br", "img", "meta") else f"</{tag}>"
-    return Markup(f"<{tag}{rendered}>{joined(*children)}{end}")
+    return Markup(f"<{tag}{rendered}>{joined(*children) if children else ''}{end}")
 
 
 def _attribute(name: str, value: str | float) -> str:

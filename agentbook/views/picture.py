@@ -221,7 +221,9 @@ def _card(box: Box, task: TaskRecord, view: RunView) -> Markup:
 
 
 def _failures(text: str, width: float, y: float) -> Markup:
-    return _text(fit(text and f"{labels.MARKS['failed']} {text}", width, 11.5), INSET, y, "alarm")
+    if not text:
+        return Markup()
+    return _text(fit(f"{labels.MARKS['failed']} {text}", width, 11.5), INSET, y, "alarm")
 
 
 def _footer(task: TaskRecord, state: str, view: RunView, width: float) -> str:
