@@ -322,6 +322,8 @@ def _apply(event: events.Event, task: TaskRecord) -> None:
             task.responses.append(event)
         case events.Called():
             task.calls.append(event)
+        case events.Compacted():
+            task.compactions.append(event)
         case events.Told():
             pass
         case events.Briefed():
@@ -329,8 +331,6 @@ def _apply(event: events.Event, task: TaskRecord) -> None:
             task.isolated, task.imported = event.isolated, event.imported
             task.chosen_model = event.model
             task.context_limit, task.tool_chars = event.context_limit, event.tool_chars
-        case events.Compacted():
-            task.compactions.append(event)
         case events.Edited():
             task.edit = event.edit
         case events.Reused():
