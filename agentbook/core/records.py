@@ -314,6 +314,7 @@ def _new_task(event: events.Asked, parent: TaskRecord | None) -> TaskRecord:
 
 def _apply(event: events.Event, task: TaskRecord) -> None:
     # The cases are tried in order, so those that make up most of a log come first.
+    # `Compacted` is a kind of `Told`, so it must stay before that case.
     match event:
         case events.Requested():
             task.requests.append(event)
